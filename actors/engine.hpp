@@ -1,0 +1,94 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "actors/events.hpp"
+#include "actors/model.hpp"
+#include "actors/request.hpp"
+#include "metrics/clock.hpp"
+#include "metrics/transport.hpp"
+
+namespace troupe {
+
+struct EngineOptions {
+  int max_num_seqs = 64;  // Sequences that hold pages at once.
+  int max_queued = 4096;  // Requests beyond those; more are refused.
+  bool prefix_caching = true;
+  double tpot_target_ms = 100;   // Prompts are read in chunks that keep others' steps this short.
+  double ttft_target_ms = 2000;  // Only counted against, in the metrics.
+  int stream_credit = 256;       // Tokens that a paced choice may run ahead of its reader.
+  std::shared_ptr<const Clock> clock = std::make_shared<Clock>();
+  /// Called once, on an engine thread, when the engine cannot go on. Open requests get `Failed`.
+  std::function<void(const std::string& reason)> on_failure;
+};
+
+struct ModelInfo {
+  std::string name;
+  std::string root;
+  int max_model_len = 0;  // The lower of the context and the KV pool.
+  Capacity capacity;
+  DeviceReport device;
+  TextModel text;
+};
+
+/// Steers a submitted request from any thread. Dropping it cancels nothing. After the request has
+/// ended, its calls do nothing. It must not outlive the engine.
+class RequestHandle {
+ public:
+  RequestHandle() = default;
+
+  /// Work stops within a step; unfinished choices end with `FinishReason::cancelled`.
+  void cancel() const;
+
+  /// For a paced request: the reader has taken this many of the choice's tokens.
+  void acknowledge(int choice, int tokens) const;
+
+ private:
+  friend class Engine;
+  struct Address;
+  std::shared_ptr<const Address> address_;
+};
+
+/// Runs a model for many requests at once. Every call is thread-safe and returns at once;
+/// callbacks come once, on an engine thread or the caller's, and must not block.
+class Engine {
+ public:
+  Engine(Model model, EngineOptions options);
+  /// Ends open requests with `Failed`, and waits until no sink can be called.
+  ~Engine();
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+
+  RequestHandle submit(Request request, EventSink sink);
+
+  using Tokenized = std::variant<std::vector<TokenId>, RequestError>;
+  /// The tokens that a request with this prompt would start from, however many.
+  void tokenize(Prompt prompt, std::optional<bool> add_special_tokens,
+                std::function<void(Tokenized)> done);
+
+  /// The metrics in Prometheus' text format. Never waits for a step.
+  void scrape(std::function<void(std::string)> done);
+
+  /// The outcome, usage and timings of a recent request.
+  void find_record(std::string id, std::function<void(std::optional<json::Value>)> done);
+
+  /// For the metrics: connections opened (+1) or closed (-1), and requests that a server refused
+  /// before it could submit them.
+  void count_connection(Transport transport, int change);
+  void count_refusal();
+
+  bool ready() const;
+  const ModelInfo& model() const;
+  const Clock& clock() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace troupe

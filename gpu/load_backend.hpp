@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "gpu/backend.hpp"
+
+namespace troupe {
+
+enum class Quant { none, q8 };
+
+struct BackendOptions {
+  Quant quant = Quant::none;
+  int threads = 0;          // 0: one for each usable core.
+  int max_model_len = 0;    // 0: the model's own.
+  int kv_cache_tokens = 0;  // 0: chosen from the context length and the free memory.
+};
+
+/// Loads a checkpoint folder. Throws std::runtime_error with one line: the file, and the remedy.
+std::unique_ptr<Backend> load_backend(const std::filesystem::path& folder,
+                                      const BackendOptions& options);
+
+}  // namespace troupe

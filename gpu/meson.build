@@ -1,0 +1,3 @@
+subdir('sampling')
+
+gpu_dep = declare_dependency(dependencies: [json_dep, sampling_dep])

@@ -1,0 +1,1 @@
+sampling_dep = declare_dependency()

@@ -1,0 +1,24 @@
+project('troupe', 'cpp',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: ['cpp_std=c++20', 'buildtype=plain', 'optimization=2', 'warning_level=2'])
+
+cxx = meson.get_compiler('cpp')
+# A fused multiply-add rounds differently, so only the kernels may ask for one.
+add_project_arguments('-ffp-contract=off', '-Wno-missing-field-initializers', language: 'cpp')
+if cxx.has_link_argument('-fuse-ld=mold')
+  add_project_link_arguments('-fuse-ld=mold', language: 'cpp')
+endif
+
+common_dep = declare_dependency(
+  include_directories: include_directories('.'),
+  dependencies: [dependency('fmt'), dependency('threads')])
+spdlog_dep = dependency('spdlog')
+
+subdir('text')
+subdir('gpu')
+subdir('metrics')
+subdir('actors')
+subdir('net')
+subdir('cli')
+subdir('tests')

@@ -1,0 +1,1 @@
+metrics_dep = declare_dependency()

@@ -1,0 +1,3 @@
+subdir('hub')
+
+net_dep = declare_dependency(dependencies: actors_dep)

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "text/json/value.hpp"
+
+namespace troupe::json {
+
+inline constexpr int max_depth = 128;
+
+/// Skips a BOM. An integer past 64 bits becomes a double; of repeated keys the last value wins,
+/// as in Python. Throws Error.
+Value parse(std::string_view text);
+
+/// Throws Error, naming the file.
+Value parse_file(const std::filesystem::path& path);
+
+/// A whole file's bytes. Throws Error, naming the file.
+std::string read_file(const std::filesystem::path& path);
+
+}  // namespace troupe::json

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "text/tokenizer/tokenizer.hpp"
+
+namespace troupe {
+
+/// Turns a stream of tokens into valid UTF-8, holding back an unfinished character.
+class Detokenizer {
+ public:
+  /// The tokenizer must outlive this object.
+  Detokenizer(const Tokenizer& tokenizer, bool skip_special_tokens);
+
+  /// The text that this token completes.
+  std::string push(TokenId id);
+
+  /// Ends the stream: an unfinished character becomes U+FFFD.
+  std::string finish();
+
+ private:
+  const Tokenizer* tokenizer_;
+  bool skip_special_tokens_;
+  std::string held_;
+};
+
+std::string detokenize(const Tokenizer& tokenizer, std::span<const TokenId> ids,
+                       bool skip_special_tokens);
+
+}  // namespace troupe

@@ -1,0 +1,1 @@
+tokenizer_dep = declare_dependency()
