@@ -1,0 +1,221 @@
+#include "gpu/sampling/sampler.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "gpu/sampling/blocks.hpp"
+
+namespace troupe {
+namespace {
+
+using sampling::block_size;
+using sampling::Rank;
+using sampling::Weighting;
+
+constexpr double greedy_below_temperature = 1e-5;
+constexpr double highest_temperature = 1e30;  // Its inverse is still a normal float.
+constexpr double negligible_exponent = -50;   // Far below what a 53-bit draw can hit.
+constexpr float banned_logit = -std::numeric_limits<float>::infinity();
+constexpr TokenId past_all_ids = std::numeric_limits<TokenId>::max();
+
+float to_finite_float(double value) {
+  constexpr double highest = std::numeric_limits<float>::max();
+  return static_cast<float>(std::clamp(value, -highest, highest));
+}
+
+/// SplitMix64's step.
+std::uint64_t mix(std::uint64_t x) {
+  x += 0x9E3779B97F4A7C15;
+  x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9;
+  x = (x ^ (x >> 27)) * 0x94D049BB133111EB;
+  return x ^ (x >> 31);
+}
+
+/// The key's `index`th number in [0, 1).
+double uniform(const RandomKey& key, std::uint64_t index) {
+  const std::uint64_t place = std::uint64_t{key.choice} << 32 | key.position;
+  return static_cast<double>(mix(mix(mix(key.seed) ^ place) ^ index) >> 11) * 0x1p-53;
+}
+
+double total(std::span<const float> weights) {
+  return std::reduce(weights.begin(), weights.end(), 0.0, [](double a, double b) { return a + b; });
+}
+
+/// The entry on which `point` falls when the weights are laid end to end; `point` becomes the
+/// distance into it. Rounding never leads to an entry without weight.
+std::size_t locate(std::span<const float> weights, double& point) {
+  std::size_t last = 0;
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    if (weights[i] == 0) continue;
+    if (point < weights[i]) return i;
+    point -= weights[i];
+    last = i;
+  }
+  point += weights[last];
+  return last;
+}
+
+/// Holds the buffers that one thread reuses from call to call.
+class Sampler {
+ public:
+  SampleResult sample(std::span<float> logits, const SampleJob& job) {
+    logits_ = logits;
+    maxima_.resize((logits.size() + block_size - 1) / block_size);
+    masses_.resize(maxima_.size());
+    if (logits.empty() || !sampling::find_maxima(logits_, maxima_)) return std::nullopt;
+
+    const std::optional<TokenId> token = job.given ? job.given : pick_adjusted(job);
+    if (!token) return std::nullopt;
+    SampledToken result{.token = *token};
+    const bool stops = std::ranges::find(job.stop_ids, *token) != job.stop_ids.end();
+    if (job.given || job.top_logprobs || stops) add_logprobs(job.top_logprobs.value_or(0), result);
+    return result;
+  }
+
+ private:
+  /// Adjusts in place and undoes it, because logprobs are of the raw logits.
+  std::optional<TokenId> pick_adjusted(const SampleJob& job) {
+    originals_.clear();
+    adjust(job);
+    if (originals_.empty()) return pick(job);
+    sampling::find_maxima(logits_, maxima_);
+    const std::optional<TokenId> token = pick(job);
+    for (auto original = originals_.rbegin(); original != originals_.rend(); ++original) {
+      logits_[original->token] = original->logit;
+    }
+    sampling::find_maxima(logits_, maxima_);
+    return token;
+  }
+
+  void adjust(const SampleJob& job) {
+    const auto set = [this](TokenId token, float logit) {
+      originals_.push_back({logits_[token], token});
+      logits_[token] = logit;
+    };
+    for (const auto [token, bias] : job.bias) {
+      set(token, to_finite_float(double{logits_[token]} + bias));
+    }
+    const SamplingParams& params = job.params;
+    for (const auto [token, output_count] : job.seen) {
+      double logit = logits_[token];
+      logit = logit > 0 ? logit / params.repetition_penalty : logit * params.repetition_penalty;
+      if (output_count > 0) {
+        logit -= params.presence_penalty + params.frequency_penalty * output_count;
+      }
+      set(token, to_finite_float(logit));
+    }
+    for (const TokenId token : job.banned) set(token, banned_logit);
+  }
+
+  std::optional<TokenId> pick(const SampleJob& job) {
+    const SamplingParams& params = job.params;
+    const Rank best = first();
+    if (best.logit == banned_logit) return std::nullopt;
+    if (params.temperature < greedy_below_temperature || params.top_k == 1) return best.token;
+
+    Weighting weighting = weigh(best.logit, params.temperature, params.min_p);
+    if (params.top_k > 0 && static_cast<std::size_t>(params.top_k) < logits_.size()) {
+      const Rank last = leaders(params.top_k).back();
+      weighting.cut = std::min(weighting.cut, Rank{last.logit, last.token + 1});
+    }
+
+    // Top-p by rejection, which needs no sort. A token is in the nucleus when the mass before it is
+    // under the bound. One that is not rules out all behind it too, so the next draw is among those
+    // before it. That takes at most 1 + ln(1 / top_p) rounds on average.
+    double mass = measure(weighting);
+    const double bound = params.top_p * mass;
+    for (std::uint64_t round = 0;; ++round) {
+      const TokenId token = draw(weighting, uniform(job.random, round) * mass);
+      if (params.top_p >= 1 || token == best.token) return token;
+      weighting.cut = {logits_[token], token};
+      mass = measure(weighting);
+      if (mass < bound) return token;
+    }
+  }
+
+  static Weighting weigh(float peak, double temperature, double min_p) {
+    temperature = std::min(temperature, highest_temperature);
+    const double exponent = std::clamp(std::log(min_p), negligible_exponent, 0.0);
+    return {.peak = peak,
+            .scale = static_cast<float>(1 / temperature),
+            .cut = {to_finite_float(peak + temperature * exponent), past_all_ids}};
+  }
+
+  /// Fills `masses_` and returns their total.
+  double measure(const Weighting& weighting) {
+    sampling::find_masses(logits_, maxima_, weighting, masses_);
+    return total(masses_);
+  }
+
+  /// `masses_` are those of this weighting, and `point` is below their total.
+  TokenId draw(const Weighting& weighting, double point) const {
+    const std::size_t block = locate(masses_, point);
+    std::array<float, block_size> weights;
+    sampling::find_weights(logits_, block, weighting, weights);
+    return static_cast<TokenId>(block * block_size + locate(weights, point));
+  }
+
+  Rank first() const {
+    const auto peak = std::ranges::max_element(maxima_);
+    const auto block = logits_.subspan((peak - maxima_.begin()) * block_size);
+    return {*peak, static_cast<TokenId>(&*std::ranges::find(block, *peak) - logits_.data())};
+  }
+
+  /// The first `count` tokens (1 up to all), of which only the last is in its place.
+  std::span<Rank> leaders(std::size_t count) {
+    const auto select = [this, count] {
+      const auto last = ranks_.begin() + static_cast<std::ptrdiff_t>(count - 1);
+      std::nth_element(ranks_.begin(), last, ranks_.end());
+      return *last;
+    };
+    // The best `count` blocks hold at least `count` tokens that rank before `cut`.
+    Rank cut{banned_logit, past_all_ids};
+    if (count < maxima_.size()) {
+      ranks_.clear();
+      for (std::size_t block = 0; block < maxima_.size(); ++block) {
+        ranks_.push_back({maxima_[block], static_cast<TokenId>((block + 1) * block_size)});
+      }
+      cut = select();
+    }
+    ranks_.clear();
+    for (std::size_t block = 0; block < maxima_.size(); ++block) {
+      if (maxima_[block] < cut.logit) continue;
+      const std::size_t end = std::min((block + 1) * block_size, logits_.size());
+      for (std::size_t i = block * block_size; i < end; ++i) {
+        const Rank rank{logits_[i], static_cast<TokenId>(i)};
+        if (rank < cut) ranks_.push_back(rank);
+      }
+    }
+    select();
+    return std::span(ranks_).first(count);
+  }
+
+  void add_logprobs(int alternatives, SampledToken& result) {
+    const float peak = first().logit;
+    const double log_mass = std::log(measure(weigh(peak, 1, 0)));
+    const auto logprob = [&](double logit) { return to_finite_float(logit - peak - log_mass); };
+    result.logprob = logprob(logits_[result.token]);
+    if (alternatives <= 0) return;
+    const std::span<Rank> top = leaders(std::min<std::size_t>(alternatives, logits_.size()));
+    std::sort(top.begin(), top.end());
+    for (const Rank& rank : top) result.top.push_back({rank.token, logprob(rank.logit)});
+  }
+
+  std::span<float> logits_;
+  std::vector<float> maxima_;    // By block.
+  std::vector<float> masses_;    // By block.
+  std::vector<Rank> originals_;  // What `adjust` replaced, in order.
+  std::vector<Rank> ranks_;
+};
+
+}  // namespace
+
+SampleResult sample_logits(std::span<float> logits, const SampleJob& job) {
+  thread_local Sampler sampler;
+  return sampler.sample(logits, job);
+}
+
+}  // namespace troupe
