@@ -21,4 +21,8 @@ subdir('metrics')
 subdir('actors')
 subdir('net')
 subdir('cli')
+
+# Defined here so that the program is build/troupe.
+troupe = executable('troupe', cli_sources, dependencies: cli_dep, install: true)
+
 subdir('tests')

@@ -18,7 +18,7 @@ using ProgressSink = std::function<void(const Progress&)>;
 
 enum class Refresh {
   if_missing,  // A whole cached copy is used without asking the hub.
-  always,
+  always,      // Fetches the newest commit, and replaces cached files that are damaged.
 };
 
 /// The folder that holds `model`: a local folder, or a hub id, downloaded into the standard

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "net/hub/resolve_model.hpp"
+
+namespace troupe::cli {
+
+inline constexpr const char* default_model = "HuggingFaceTB/SmolLM2-360M-Instruct";
+
+/// hub::resolve_model, with its progress on standard error.
+std::filesystem::path fetch_model(const std::string& model, hub::Refresh refresh);
+
+}  // namespace troupe::cli

@@ -1,0 +1,95 @@
+#include "net/hub/cache.hpp"
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <fstream>
+#include <random>
+
+#include "net/hub/checksum.hpp"
+#include "text/json/parse.hpp"
+
+namespace troupe::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+void write_file(const fs::path& path, const std::string& text) {
+  fs::create_directories(path.parent_path());
+  std::ofstream stream(path, std::ios::binary);
+  if (!(stream << text).flush()) throw_write_error(path, {errno, std::generic_category()});
+}
+
+/// Not the process id: containers that share a cache may all be process 1.
+fs::path temporary_name(const fs::path& folder) {
+  return folder / fmt::format(".troupe-{:08x}.tmp", std::random_device()());
+}
+
+}  // namespace
+
+void throw_write_error(const fs::path& path, std::error_code cause) {
+  throw std::runtime_error(fmt::format(
+      "cannot write {} ({}); make room there, or set HF_HUB_CACHE to a folder that you can write",
+      path.string(), cause.message()));
+}
+
+ModelCache::ModelCache(const fs::path& cache_folder, std::string id) {
+  if (const std::size_t slash = id.find('/'); slash != std::string::npos) {
+    id.replace(slash, 1, "--");
+  }
+  folder_ = cache_folder / ("models--" + id);
+  locks_ = cache_folder / ".locks" / folder_.filename();
+}
+
+fs::path ModelCache::snapshot(const std::string& commit) const {
+  return folder_ / "snapshots" / commit;
+}
+
+fs::path ModelCache::blob(const std::string& hash) const {
+  return folder_ / "blobs" / hash;
+}
+
+fs::path ModelCache::lock_file(const std::string& hash) const {
+  return locks_ / (hash + ".lock");
+}
+
+std::optional<std::string> ModelCache::main_commit() const {
+  std::string commit;
+  std::ifstream(folder_ / "refs" / "main") >> commit;
+  return is_hash(commit) ? std::optional(commit) : std::nullopt;
+}
+
+void ModelCache::set_main_commit(const std::string& commit) const {
+  if (main_commit() == commit) return;
+  const fs::path temporary = temporary_name(folder_);
+  write_file(temporary, commit);
+  fs::create_directories(folder_ / "refs");
+  fs::rename(temporary, folder_ / "refs" / "main");
+}
+
+void ModelCache::link(const std::string& commit, const std::string& file,
+                      const std::string& hash) const {
+  fs::create_directories(snapshot(commit));
+  const fs::path temporary = temporary_name(folder_);
+  std::error_code no_symlinks;
+  fs::create_symlink("../../blobs/" + hash, temporary, no_symlinks);
+  // Without symbolic links, as on exFAT, the snapshot holds the file itself.
+  fs::rename(no_symlinks ? blob(hash) : temporary, snapshot(commit) / file);
+}
+
+bool ModelCache::is_known_absent(const std::string& commit, const std::string& file) const {
+  if (fs::exists(folder_ / ".no_exist" / commit / file)) return true;
+  try {
+    // What snapshot_download leaves instead of markers.
+    const json::Value tree = json::parse_file(folder_ / "trees" / (commit + ".json"));
+    return tree["files"].is_object() && tree["files"][file].is_null();
+  } catch (const json::Error&) {
+    return false;
+  }
+}
+
+void ModelCache::mark_absent(const std::string& commit, const std::string& file) const {
+  if (!is_known_absent(commit, file)) write_file(folder_ / ".no_exist" / commit / file, "");
+}
+
+}  // namespace troupe::hub
