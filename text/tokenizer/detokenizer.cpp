@@ -1,0 +1,40 @@
+#include "text/tokenizer/detokenizer.hpp"
+
+#include <utility>
+
+#include "text/utf8.hpp"
+
+namespace troupe {
+
+Detokenizer::Detokenizer(const Tokenizer& tokenizer, bool skip_special_tokens)
+    : tokenizer_(&tokenizer), skip_special_tokens_(skip_special_tokens) {}
+
+std::string Detokenizer::push(TokenId id) {
+  if (skip_special_tokens_ && tokenizer_->is_special(id)) return {};
+  held_ += tokenizer_->bytes(id);
+  const std::string_view bytes = held_;
+  std::size_t complete = 0;
+  while (complete < bytes.size()) {
+    const utf8::Unit unit = utf8::first_unit(bytes.substr(complete));
+    if (unit.kind == utf8::Unit::Kind::unfinished) break;
+    complete += unit.size;
+  }
+  std::string text = utf8::sanitize(bytes.substr(0, complete));
+  held_.erase(0, complete);
+  return text;
+}
+
+std::string Detokenizer::finish() {
+  return utf8::sanitize(std::exchange(held_, {}));
+}
+
+std::string detokenize(const Tokenizer& tokenizer, std::span<const TokenId> ids,
+                       bool skip_special_tokens) {
+  Detokenizer detokenizer(tokenizer, skip_special_tokens);
+  std::string text;
+  for (const TokenId id : ids) text += detokenizer.push(id);
+  text += detokenizer.finish();
+  return text;
+}
+
+}  // namespace troupe

@@ -1,0 +1,161 @@
+#include "text/tokenizer/normalizer.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "text/tokenizer/fields.hpp"
+#include "text/tokenizer/unicode.hpp"
+
+namespace troupe::tokenizer {
+namespace {
+
+using Form = Normalizer::Form;
+using Codes = std::vector<std::int32_t>;
+
+constexpr std::int32_t capital_i_with_dot = 0x130;
+constexpr std::int32_t combining_dot_above = 0x307;
+constexpr std::string_view jungseong_o_yae = "\xE1\x86\xA7";  // U+11A7
+
+void append_lowercase(std::int32_t code, Codes& codes) {
+  codes.push_back(utf8proc_tolower(code));
+  if (code == capital_i_with_dot) codes.push_back(combining_dot_above);
+}
+
+void append_decomposed(std::int32_t code, bool compatibility, Codes& codes) {
+  std::array<std::int32_t, 18> parts;  // The longest, of U+FDFA; Unicode promises none longer.
+  const auto options =
+      static_cast<utf8proc_option_t>(UTF8PROC_DECOMPOSE | (compatibility ? UTF8PROC_COMPAT : 0));
+  const auto count = utf8proc_decompose_char(code, parts.data(), parts.size(), options, nullptr);
+  codes.insert(codes.end(), parts.begin(), parts.begin() + count);
+}
+
+/// utf8proc's own ordering takes quadratic time on a long run of marks.
+void order_marks(Codes& codes) {
+  const auto rank = [](std::int32_t code) { return utf8proc_get_property(code)->combining_class; };
+  for (auto begin = codes.begin(); begin != codes.end();) {
+    const auto end = std::ranges::find(begin + 1, codes.end(), 0, rank);
+    if (end - begin > 1) std::ranges::stable_sort(begin, end, {}, rank);
+    begin = end;
+  }
+}
+
+std::string convert(std::string_view text, Form form) {
+  Codes codes;
+  while (!text.empty()) {
+    const Character character = first_character(text);
+    if (form == Form::lowercase) {
+      append_lowercase(character.code, codes);
+    } else {
+      append_decomposed(character.code, form == Form::nfkc || form == Form::nfkd, codes);
+    }
+    text.remove_prefix(character.size);
+  }
+  if (form != Form::lowercase) order_marks(codes);
+  if (form == Form::nfc || form == Form::nfkc) {
+    const auto options = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
+    codes.resize(utf8proc_normalize_utf32(codes.data(), std::ssize(codes), options));
+  }
+  std::string result;
+  for (const std::int32_t code : codes) {
+    std::array<std::uint8_t, 4> bytes;
+    result.append(bytes.begin(), bytes.begin() + utf8proc_encode_char(code, bytes.data()));
+  }
+  return result;
+}
+
+/// The size of the first segment: text that converts the same with or without what follows.
+std::size_t segment_size(std::string_view text, Form form) {
+  if (form == Form::lowercase) return first_character(text).size;
+  // No ASCII character combines with what is before it. Nor does U+11A7, but utf8proc 2.8 drops it
+  // behind a syllable.
+  std::size_t size = 1;
+  while (size < text.size() && (text[size] & 0x80) != 0 &&
+         !text.substr(size).starts_with(jungseong_o_yae)) {
+    ++size;
+  }
+  return size;
+}
+
+struct Edit {
+  ByteRange before;
+  ByteRange after;
+};
+
+/// Narrows an edit to the bytes that differ.
+Edit narrowed(Edit edit, std::string_view before, std::string_view after) {
+  const auto empty = [&edit] {
+    return edit.before.begin == edit.before.end || edit.after.begin == edit.after.end;
+  };
+  while (!empty() && before[edit.before.begin] == after[edit.after.begin]) {
+    ++edit.before.begin;
+    ++edit.after.begin;
+  }
+  while (!empty() && before[edit.before.end - 1] == after[edit.after.end - 1]) {
+    --edit.before.end;
+    --edit.after.end;
+  }
+  return edit;
+}
+
+/// Where a range lies after the edits, which are sorted.
+ByteRange follow(ByteRange range, std::span<const Edit> edits) {
+  const auto move = [edits](std::size_t offset, std::size_t ByteRange::* side) {
+    const auto next = std::ranges::partition_point(
+        edits, [offset](const Edit& edit) { return edit.before.begin < offset; });
+    if (next == edits.begin()) return offset;
+    const Edit& edit = next[-1];
+    return offset < edit.before.end ? edit.after.*side : offset - edit.before.end + edit.after.end;
+  };
+  return {move(range.begin, &ByteRange::begin), move(range.end, &ByteRange::end)};
+}
+
+void apply_form(Form form, MarkedText& marked) {
+  const std::string_view text = marked.text;
+  std::string result;
+  std::vector<Edit> edits;
+  for (std::size_t begin = 0; begin < text.size();) {
+    const std::string_view segment = text.substr(begin, segment_size(text.substr(begin), form));
+    const std::size_t result_begin = result.size();
+    if (segment.size() == 1 && form != Form::lowercase) {
+      result += segment[0];
+    } else {
+      result += convert(segment, form);
+      if (!marked.client_ranges.empty() &&
+          std::string_view(result).substr(result_begin) != segment) {
+        const Edit edit{{begin, begin + segment.size()}, {result_begin, result.size()}};
+        edits.push_back(narrowed(edit, text, result));
+      }
+    }
+    begin += segment.size();
+  }
+  for (ByteRange& range : marked.client_ranges) range = follow(range, edits);
+  marked.text = std::move(result);
+}
+
+}  // namespace
+
+Normalizer::Normalizer(const json::Value& config) {
+  if (!config.is_null()) add(config);
+}
+
+void Normalizer::add(const json::Value& config) {
+  const std::string_view type = string_field(config, "type");
+  if (type == "Sequence") {
+    for (const json::Value& part : array_field(config, "normalizers")) add(part);
+    return;
+  }
+  constexpr std::array<std::string_view, 5> names{"NFC", "NFD", "NFKC", "NFKD", "Lowercase"};
+  const auto name = std::ranges::find(names, type);
+  if (name == names.end()) throw Unsupported(fmt::format("the normalizer {:?}", type));
+  forms_.push_back(static_cast<Form>(name - names.begin()));
+}
+
+MarkedText Normalizer::apply(MarkedText marked) const {
+  for (const Form form : forms_) apply_form(form, marked);
+  return marked;
+}
+
+}  // namespace troupe::tokenizer

@@ -1,0 +1,113 @@
+#include "text/tokenizer/pre_tokenizer.hpp"
+
+#include <fmt/format.h>
+
+#include <string>
+
+#include "text/tokenizer/fields.hpp"
+#include "text/tokenizer/unicode.hpp"
+
+namespace troupe::tokenizer {
+namespace {
+
+constexpr std::size_t max_stages = 64;
+constexpr std::string_view gpt2_pattern =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+
+/// Calls `visit(range, is_match)` for each match and for each stretch between matches.
+template <class Visit>
+void for_each_stretch(const Regex& pattern, std::string_view text, Visit visit) {
+  std::size_t done = 0;
+  for (std::size_t from = 0; from < text.size();) {
+    const std::optional<ByteRange> match = pattern.find(text, from);
+    if (!match || match->begin == text.size()) break;
+    if (match->begin > done) visit(ByteRange{done, match->begin}, false);
+    // An empty match counts, except right behind another match.
+    if (match->end > done || done == 0) visit(*match, true);
+    done = from = match->end;
+    if (match->begin == match->end) from += first_character(text.substr(from)).size;
+  }
+  if (done < text.size()) visit(ByteRange{done, text.size()}, false);
+}
+
+}  // namespace
+
+PreTokenizer::PreTokenizer(const json::Value& config) {
+  if (!config.is_null()) add(config);
+  if (stages_.size() > max_stages) {
+    throw Unsupported(fmt::format("more than {} pre-tokenizers", max_stages));
+  }
+}
+
+void PreTokenizer::add(const json::Value& config) {
+  const std::string_view type = string_field(config, "type");
+  if (type == "Sequence") {
+    for (const json::Value& part : array_field(config, "pretokenizers")) add(part);
+  } else if (is_byte_level_) {
+    // It would have to see the stand-in characters for bytes, which are never made here.
+    throw Unsupported(fmt::format("the pre-tokenizer {:?} after ByteLevel", type));
+  } else if (type == "Split") {
+    stages_.push_back(read_split(config));
+  } else if (type == "Digits") {
+    const bool singly = bool_field(config, "individual_digits");
+    stages_.push_back({Regex::from_oniguruma(singly ? R"(\p{N})" : R"(\p{N}+)")});
+  } else if (type == "ByteLevel") {
+    is_byte_level_ = true;
+    if (bool_field(config, "add_prefix_space", true)) stages_.push_back({});
+    if (bool_field(config, "use_regex", true)) {
+      stages_.push_back({Regex::from_oniguruma(gpt2_pattern)});
+    }
+  } else {
+    throw Unsupported(fmt::format("the pre-tokenizer {:?}", type));
+  }
+}
+
+PreTokenizer::Stage PreTokenizer::read_split(const json::Value& config) {
+  const auto read_pattern = [](const json::Value& pattern) {
+    return pattern["String"].is_null() ? Regex::from_oniguruma(string_field(pattern, "Regex"))
+                                       : Regex::literal(string_field(pattern, "String"));
+  };
+  const auto read_behavior = [](std::string_view name) {
+    if (name == "Isolated") return Behavior::isolated;
+    if (name == "Removed") return Behavior::removed;
+    if (name == "MergedWithPrevious") return Behavior::merged_with_previous;
+    if (name == "MergedWithNext") return Behavior::merged_with_next;
+    if (name == "Contiguous") return Behavior::contiguous;
+    throw Unsupported(fmt::format("the Split behavior {:?}", name));
+  };
+  Stage stage;
+  stage.pattern = read_field(config, "pattern", read_pattern);
+  stage.behavior = read_behavior(string_field(config, "behavior"));
+  stage.invert = bool_field(config, "invert");
+  return stage;
+}
+
+void PreTokenizer::run(std::span<const Stage> stages, std::string_view text, const Emit& emit) {
+  if (text.empty()) return;
+  if (stages.empty()) return emit(text);
+  const Stage& stage = stages.front();
+  const std::span<const Stage> later = stages.subspan(1);
+  if (!stage.pattern) {
+    if (text.starts_with(' ')) return run(later, text, emit);
+    return run(later, std::string(" ").append(text), emit);
+  }
+
+  ByteRange piece;  // Waits here until it is known not to join the next stretch.
+  bool was_match = false;
+  const auto flush = [&] { run(later, text.substr(piece.begin, piece.end - piece.begin), emit); };
+  for_each_stretch(*stage.pattern, text, [&](ByteRange stretch, bool is_match) {
+    is_match = is_match != stage.invert;
+    const bool joins = (stage.behavior == Behavior::contiguous && was_match == is_match) ||
+                       (stage.behavior == Behavior::merged_with_next && was_match && !is_match) ||
+                       (stage.behavior == Behavior::merged_with_previous && !was_match && is_match);
+    if (!joins) {
+      flush();
+      piece.begin = stage.behavior == Behavior::removed && is_match ? stretch.end : stretch.begin;
+    }
+    piece.end = stretch.end;
+    was_match = is_match;
+  });
+  flush();
+}
+
+}  // namespace troupe::tokenizer

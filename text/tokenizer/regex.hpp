@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "text/token.hpp"
+
+struct pcre2_real_code_8;
+
+namespace troupe::tokenizer {
+
+/// A compiled pattern, safe to share between threads.
+class Regex {
+ public:
+  /// From Oniguruma's dialect, which tokenizer.json uses. Throws Unsupported for a construct that
+  /// PCRE2 lacks or reads differently.
+  static Regex from_oniguruma(std::string_view pattern);
+
+  static Regex literal(std::string_view text);
+
+  /// The first match at or after the character boundary `from`. `text` is valid UTF-8.
+  std::optional<ByteRange> find(std::string_view text, std::size_t from) const;
+
+ private:
+  Regex(std::string_view pattern, unsigned options);
+
+  std::shared_ptr<pcre2_real_code_8> code_;
+};
+
+}  // namespace troupe::tokenizer
