@@ -1,0 +1,55 @@
+#!/usr/bin/env bash
+# Configures on first use, and builds: build.sh [--sanitize] [TARGET...]
+# With no target it only configures. It is silent when there is nothing to do.
+set -euo pipefail
+exec >&2
+cd "$(dirname "$0")/.."
+
+folder=build
+options=()
+if [[ ${1-} == --sanitize ]]; then
+  shift
+  folder=build-sanitize
+  options=('-Db_sanitize=address,undefined' -Doptimization=1
+    '-Dcpp_args=-g1 -fno-sanitize-recover=all')
+fi
+
+# Two ninjas in one folder would overwrite each other's files.
+mkdir -p "$folder"
+exec 9<"$folder"
+if command -v flock >/dev/null; then flock 9; fi
+
+if [[ ! -f $folder/build.ninja ]]; then
+  echo "Configuring $folder/"
+  # After a failed or interrupted attempt, Meson would keep what it found then.
+  rm -rf "$folder/meson-private"
+  if ! output=$(meson setup "$folder" "${options[@]}" 2>&1 9<&-); then
+    tail -n 15 <<<"$output"
+    exit 1
+  fi
+fi
+
+# Meson's own report, when a meson.build has changed, matters only if it fails.
+if ! output=$(ninja -C "$folder" build.ninja 2>&1); then
+  tail -n 15 <<<"$output"
+  exit 1
+fi
+if (($# == 0)) || [[ $(ninja -C "$folder" -n "$@") == *"no work to do"* ]]; then exit 0; fi
+
+# A file that includes Beast or CAF takes over a gigabyte to compile.
+jobs=$(getconf _NPROCESSORS_ONLN)
+if [[ -r /proc/meminfo ]]; then
+  jobs=$(awk -v cores="$(nproc)" '$1 == "MemAvailable:" {
+    fit = int($2 / 1500000); print (fit < 1 ? 1 : fit < cores ? fit : cores) }' /proc/meminfo)
+fi
+
+echo "Building in $folder/"
+if [[ -t 2 ]]; then
+  ninja -C "$folder" -j "$jobs" "$@"
+else
+  # In a log: a line for each tenth, and all that the compiler says.
+  NINJA_STATUS='[%f/%t] ' ninja -C "$folder" -j "$jobs" "$@" | awk -F '[][/]' '
+    /^ninja: Entering/ { next }
+    /^\[[0-9]+\/[0-9]+\] / { tenth = int(10 * $2 / $3); if (tenth == shown) next; shown = tenth }
+    { print; fflush() }'
+fi
