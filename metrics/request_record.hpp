@@ -1,0 +1,35 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "metrics/timings.hpp"
+#include "text/json/value.hpp"
+
+namespace troupe {
+
+enum class Outcome { finished, aborted, refused, failed };
+
+inline constexpr std::array<std::string_view, 4> outcome_names{"finished", "aborted", "refused",
+                                                               "failed"};
+
+/// How a request ended. It holds none of the request's text.
+struct RequestRecord {
+  std::string id;
+  Outcome outcome = Outcome::finished;
+  std::string error_code;                   // When refused or failed.
+  std::vector<std::string> finish_reasons;  // One for each choice that ended: stop, length, abort.
+  int prompt_tokens = 0;
+  int completion_tokens = 0;
+  Duration first_step{};  // From its arrival until the first step that computed any of it.
+  Timings timings;
+};
+
+json::Value to_json(const RequestRecord& record);
+
+/// One line of `key=value` pairs, without phases that took no time.
+std::string to_log_line(const RequestRecord& record);
+
+}  // namespace troupe
