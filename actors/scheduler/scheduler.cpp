@@ -1,0 +1,206 @@
+#include "actors/scheduler/scheduler.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "actors/check.hpp"
+
+namespace troupe {
+namespace {
+
+/// What holds up a sequence that has no row in flight.
+Phase blocking_phase(const Sequence& sequence) {
+  if (sequence.is_stalled()) return Phase::client;
+  const bool preempted = sequence.state == Sequence::State::waiting && sequence.lost_until > 0;
+  return preempted ? Phase::preempted : Phase::queue;
+}
+
+}  // namespace
+
+Scheduler::Scheduler(SchedulerConfig config)
+    : config_(std::move(config)), pool_(config_.capacity.page_count), costs_(config_.device) {}
+
+void Scheduler::add(SequenceSpec spec, TimePoint now) {
+  const int positions = static_cast<int>(spec.prompt.size()) + spec.max_tokens;
+  check(!spec.prompt.empty() && pages_for(positions) <= pool_.size(), "a sequence fits the pool");
+  const auto [entry, is_new] = sequences_.try_emplace(spec.id);
+  check(is_new, "a sequence's id is new");
+  Sequence& sequence = entry->second;
+  sequence.tokens = spec.prompt;
+  if (spec.score_prompt) sequence.prompt_scores.push_back({.token = spec.prompt.front()});
+  sequence.account.timeline = spec.timeline;
+  sequence.account.timeline.enter(Phase::queue, now);
+  sequence.spec = std::move(spec);
+  waiting_.insert(&sequence);
+}
+
+Sequence* Scheduler::find_open(SequenceId id) {
+  const auto found = sequences_.find(id);
+  return found == sequences_.end() || found->second.ended ? nullptr : &found->second;
+}
+
+void Scheduler::add_credit(SequenceId id, int tokens, TimePoint now) {
+  Sequence* sequence = find_open(id);
+  if (!sequence || !sequence->spec.credit) return;
+  const bool was_stalled = sequence->is_stalled();
+  *sequence->spec.credit += tokens;
+  if (was_stalled) settle(*sequence, now);
+}
+
+std::optional<SequenceUpdate> Scheduler::cancel(SequenceId id, TimePoint now) {
+  Sequence* sequence = find_open(id);
+  if (!sequence) return std::nullopt;
+  sequence->account.timeline.enter(Phase::overhead, now);
+  SequenceUpdate update{.id = id, .end = SequenceEnd::cancelled, .account = sequence->account};
+  sequence->ended = true;
+  drain(*sequence);
+  settle(*sequence, now);
+  return update;
+}
+
+std::vector<SequenceUpdate> Scheduler::complete(StepResult result, TimePoint now) {
+  check(!in_flight_.empty(), "a step is in flight");
+  const StepInFlight step = std::move(in_flight_.front());
+  in_flight_.pop_front();
+  check(result.rows.size() == step.rows.size(), "each row has a result");
+
+  const Duration took = result.finished_at - result.started_at;
+  costs_.observe(step.work, took);
+  report_.steps.push_back({took, static_cast<int>(step.work.tokens)});
+
+  std::vector<SequenceUpdate> updates;
+  for (std::size_t index = 0; index < step.rows.size(); ++index) {
+    const RowInFlight& row = step.rows[index];
+    Sequence& sequence = *row.sequence;
+    --sequence.rows_in_flight;
+    sequence.samples_in_flight -= row.samples;
+    if (!sequence.ended) {
+      charge_step(step, row, result);
+      if (auto update = apply(row, std::move(result.rows[index]), now)) {
+        updates.push_back(std::move(*update));
+      }
+    }
+    if (sequence.rows_in_flight == 0) sequence.account.timeline.charge(Phase::overhead, now);
+    settle(sequence, now);
+  }
+  last_step_finished_at_ = result.finished_at;
+  return updates;
+}
+
+void Scheduler::charge_step(const StepInFlight& step, const RowInFlight& row,
+                            const StepResult& result) {
+  SequenceAccount& account = row.sequence->account;
+  if (!account.first_step_at) account.first_step_at = result.started_at;
+  const double others_prompts =
+      costs_.added_seconds(step.prompt_work) - costs_.added_seconds(row.prompt_work);
+  const auto interference = std::chrono::duration_cast<Duration>(
+      (result.finished_at - result.started_at) * (others_prompts / costs_.step_seconds(step.work)));
+  account.timeline.charge(Phase::queue, last_step_finished_at_);
+  account.timeline.charge(Phase::overhead, result.started_at);
+  account.timeline.charge(Phase::interference, result.started_at + interference);
+  account.timeline.charge(row.phase, result.finished_at);
+}
+
+std::optional<SequenceUpdate> Scheduler::apply(const RowInFlight& row, RowResult result,
+                                               TimePoint now) {
+  Sequence& sequence = *row.sequence;
+  SequenceUpdate update{.id = sequence.spec.id};
+  if (result.failed) {
+    update.end = SequenceEnd::failed;
+  } else {
+    sequence.computed = row.end_position - result.rejected_drafts;
+    sequence.scheduled -= result.rejected_drafts;
+    sequence.account.drafted_tokens += row.draft_count;
+    sequence.account.accepted_tokens += row.draft_count - result.rejected_drafts;
+    report_.drafted_tokens += row.draft_count;
+    report_.accepted_tokens += row.draft_count - result.rejected_drafts;
+    std::ranges::move(result.prompt_scores, std::back_inserter(sequence.prompt_scores));
+
+    if (sequence.generated() == 0 && sequence.computed == sequence.prompt_size()) {
+      report_.prompt_tokens += sequence.prompt_size();
+      update.prompt_scores = std::exchange(sequence.prompt_scores, {});
+      if (sequence.spec.max_tokens == 0) update.end = SequenceEnd::length;
+    }
+    if (row.samples) append_tokens(sequence, result, update, now);
+    publish_pages(sequence);
+  }
+  if (update.end) {
+    sequence.ended = true;
+    drain(sequence);
+  } else if (update.tokens.empty()) {
+    return std::nullopt;
+  }
+  update.account = sequence.account;
+  return update;
+}
+
+void Scheduler::append_tokens(Sequence& sequence, RowResult& result, SequenceUpdate& update,
+                              TimePoint now) {
+  check(!result.tokens.empty(), "a row that samples brings a token");
+  const int unforced = static_cast<int>(result.tokens.size()) - result.forced_count;
+  for (SampledToken& sampled : result.tokens) {
+    sequence.tokens.push_back(sampled.token);
+    if (std::ranges::count(sequence.spec.sampling.stop_ids, sampled.token) > 0) {
+      update.end = SequenceEnd::stop_token;
+    } else if (sequence.generated() == sequence.spec.max_tokens) {
+      update.end = SequenceEnd::length;
+    }
+    update.tokens.push_back(std::move(sampled));
+    if (update.end) break;
+  }
+  const int count = static_cast<int>(update.tokens.size());
+  sequence.drafts = std::move(result.drafts);
+  sequence.account.forced_tokens += std::max(0, count - unforced);
+  if (sequence.spec.credit) *sequence.spec.credit -= count;
+  report_.generated_tokens += count;
+  if (sequence.last_token_at) report_.token_gaps.push_back(now - *sequence.last_token_at);
+  sequence.last_token_at = now;
+}
+
+void Scheduler::publish_pages(Sequence& sequence) {
+  if (!config_.prefix_caching) return;
+  const int page_tokens = config_.capacity.page_tokens;
+  // Accepted drafts after a stop token were computed, but are not known.
+  const int full_pages = std::min(sequence.computed, sequence.known()) / page_tokens;
+  for (int& page = sequence.published_pages; page < full_pages; ++page) {
+    sequence.prefix = pool_.publish(sequence.pages[page],
+                                    sequence.page_content(page, page_tokens, sequence.prefix));
+  }
+}
+
+// Every exit starts here, and ends in `settle`.
+void Scheduler::drain(Sequence& sequence) {
+  if (sequence.state == Sequence::State::draining) return;
+  (sequence.state == Sequence::State::waiting ? waiting_ : running_).erase(&sequence);
+  sequence.state = Sequence::State::draining;
+  ++draining_;
+}
+
+// May destroy the sequence.
+void Scheduler::settle(Sequence& sequence, TimePoint now) {
+  if (sequence.rows_in_flight > 0) return;
+  if (sequence.state == Sequence::State::draining) {
+    --draining_;
+    // The last page first: it is the least likely to be shared, so it should be evicted first.
+    for (; !sequence.pages.empty(); sequence.pages.pop_back()) pool_.release(sequence.pages.back());
+    if (sequence.ended) {
+      if (sequence.started) ended_.push_back(sequence.spec.id);
+      sequences_.erase(SequenceId{sequence.spec.id});
+      return;
+    }
+    sequence.lost_until = std::max(sequence.lost_until, sequence.computed);
+    sequence.drafts.clear();
+    sequence.state = Sequence::State::waiting;
+    waiting_.insert(&sequence);
+  }
+  sequence.account.timeline.enter(blocking_phase(sequence), now);
+}
+
+SchedulerReport Scheduler::take_report() {
+  report_.running = static_cast<int>(running_.size());
+  report_.waiting = static_cast<int>(waiting_.size());
+  report_.kv_usage = 1 - static_cast<double>(pool_.available()) / pool_.size();
+  return std::exchange(report_, {});
+}
+
+}  // namespace troupe
