@@ -11,13 +11,14 @@
 #include "actors/model.hpp"
 #include "actors/request.hpp"
 #include "metrics/clock.hpp"
+#include "metrics/request_record.hpp"
 #include "metrics/transport.hpp"
 
 namespace troupe {
 
 struct EngineOptions {
   int max_num_seqs = 64;  // Sequences that hold pages at once.
-  int max_queued = 4096;  // Requests beyond those; more are refused.
+  int max_queued = 4096;  // Sequences beyond those; more are refused.
   bool prefix_caching = true;
   double tpot_target_ms = 100;   // Prompts are read in chunks that keep others' steps this short.
   double ttft_target_ms = 2000;  // Only counted against, in the metrics.
@@ -25,6 +26,8 @@ struct EngineOptions {
   std::shared_ptr<const Clock> clock = std::make_shared<Clock>();
   /// Called once, on an engine thread, when the engine cannot go on. Open requests get `Failed`.
   std::function<void(const std::string& reason)> on_failure;
+  /// Called on an engine thread for each request that ends. It must not block.
+  std::function<void(const RequestRecord&)> on_record;
 };
 
 struct ModelInfo {

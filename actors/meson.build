@@ -1,1 +1,17 @@
-actors_dep = declare_dependency(dependencies: [gpu_dep, text_dep, metrics_dep])
+# What decides is free of CAF, and is tested without it.
+engine_logic_lib = static_library('engine-logic',
+  'executor/executor.cpp', 'executor/sampler_state.cpp',
+  'request/choice.cpp', 'request/prepare.cpp', 'request/reply.cpp',
+  'scheduler/admission.cpp', 'scheduler/cost_model.cpp', 'scheduler/page_pool.cpp',
+  'scheduler/planning.cpp', 'scheduler/scheduler.cpp',
+  'model.cpp',
+  dependencies: [gpu_dep, text_dep, metrics_dep])
+engine_logic_dep = declare_dependency(link_with: engine_logic_lib,
+  dependencies: [gpu_dep, text_dep, metrics_dep])
+
+actors_lib = static_library('actors',
+  'system/engine.cpp', 'system/executor_actor.cpp', 'system/metrics_actor.cpp',
+  'system/preparer_actor.cpp', 'system/request_actor.cpp', 'system/scheduler_actor.cpp',
+  'system/supervisor_actor.cpp',
+  dependencies: [engine_logic_dep, cxx.find_library('caf_core')])
+actors_dep = declare_dependency(link_with: actors_lib, dependencies: engine_logic_dep)

@@ -1,0 +1,193 @@
+#include "actors/request/prepare.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+#include <random>
+
+#include "text/utf8.hpp"
+
+namespace troupe {
+namespace {
+
+constexpr double no_limit = std::numeric_limits<double>::max();
+
+RequestError invalid(std::string param, std::string message, std::string code = "invalid_value") {
+  return {RequestError::Kind::invalid, std::move(code), std::move(message), std::move(param)};
+}
+
+/// Remembers the first check that failed.
+class Checker {
+ public:
+  void require(bool holds, const char* field, std::string_view rule) {
+    if (!holds && !error) error = invalid(field, fmt::format("'{}' {}.", field, rule));
+  }
+
+  void between(const char* field, std::optional<double> value, double low, double high) {
+    if (!value || (*value >= low && *value <= high)) return;
+    require(false, field,
+            high == no_limit ? fmt::format("must be at least {}, but is {}", low, *value)
+                             : fmt::format("must be from {} to {}, but is {}", low, high, *value));
+  }
+
+  void positive(const char* field, std::optional<double> value) {
+    if (!value || (*value > 0 && *value <= no_limit)) return;
+    require(false, field, fmt::format("must be above 0, but is {}", *value));
+  }
+
+  void at_most(const char* field, std::size_t size, std::size_t limit, const char* unit) {
+    if (size <= limit) return;
+    require(false, field, fmt::format("may hold at most {} {}, but has {}", limit, unit, size));
+  }
+
+  void token(const char* field, TokenId id, int vocab_size) {
+    if (id >= 0 && id < vocab_size) return;
+    require(false, field,
+            fmt::format("holds the token id {}, but ids go from 0 to {}", id, vocab_size - 1));
+  }
+
+  std::optional<RequestError> error;
+};
+
+void check_sampling(Checker& checker, const SamplingRequest& sampling, int vocab_size) {
+  checker.between("temperature", sampling.temperature, 0, no_limit);
+  checker.between("top_k", sampling.top_k, -1, no_limit);
+  checker.between("top_p", sampling.top_p, 0, 1);
+  checker.between("min_p", sampling.min_p, 0, 1);
+  checker.positive("repetition_penalty", sampling.repetition_penalty);
+  checker.between("presence_penalty", sampling.presence_penalty, -2, 2);
+  checker.between("frequency_penalty", sampling.frequency_penalty, -2, 2);
+  checker.at_most("logit_bias", sampling.logit_bias.size(), vocab_size, "entries");
+  for (const LogitBias& entry : sampling.logit_bias) {
+    checker.token("logit_bias", entry.token, vocab_size);
+    checker.between("logit_bias", entry.bias, -100, 100);
+  }
+}
+
+void check_stops(Checker& checker, const Request& request, int vocab_size) {
+  checker.at_most("stop", request.stop.size(), max_stop_strings, "strings");
+  for (const std::string& stop : request.stop) {
+    checker.require(!stop.empty(), "stop", "may not hold an empty string");
+    checker.at_most("stop", stop.size(), max_stop_string_bytes, "bytes in a string");
+    checker.require(utf8::sanitize(stop) == stop, "stop", "must be valid UTF-8");
+  }
+  checker.at_most("stop_token_ids", request.stop_token_ids.size(), max_stop_token_ids, "ids");
+  for (const TokenId id : request.stop_token_ids) checker.token("stop_token_ids", id, vocab_size);
+}
+
+Engine::Tokenized tokenize_chat(const Conversation& conversation, bool add_special_tokens,
+                                const TextModel& text) {
+  if (!text.format.chat_template) {
+    return invalid("messages",
+                   "This model has no chat template, so it is probably a base model. Use "
+                   "/v1/completions, or start the server with --chat-template.",
+                   "no_chat_template");
+  }
+  try {
+    const RenderedPrompt rendered = text.format.chat_template->render(conversation);
+    return text.tokenizer->encode(rendered.text, {add_special_tokens, rendered.client_ranges});
+  } catch (const TemplateError& error) {
+    return invalid("messages",
+                   fmt::format("The chat template refused 'messages': {}", error.what()),
+                   "chat_template_error");
+  }
+}
+
+SamplingSpec specify_sampling(const Request& request, const TextModel& text) {
+  const SamplingRequest& asked = request.sampling;
+  const SamplingParams& usual = text.default_sampling;
+  SamplingSpec spec{
+      .params = {.temperature = asked.temperature.value_or(usual.temperature),
+                 .top_k = std::max(0, asked.top_k.value_or(usual.top_k)),
+                 .top_p = asked.top_p.value_or(usual.top_p),
+                 .min_p = asked.min_p.value_or(usual.min_p),
+                 .repetition_penalty = asked.repetition_penalty.value_or(usual.repetition_penalty),
+                 .presence_penalty = asked.presence_penalty.value_or(usual.presence_penalty),
+                 .frequency_penalty = asked.frequency_penalty.value_or(usual.frequency_penalty)},
+      .bias = asked.logit_bias,
+      .stop_ids = request.stop_token_ids,
+      .min_tokens = request.min_tokens,
+      .top_logprobs = request.top_logprobs};
+  if (spec.params.top_p == 0) spec.params.temperature = 0;  // Only the likeliest token is left.
+  thread_local std::mt19937_64 fresh_seeds{std::uint64_t{std::random_device()()} << 32 |
+                                           std::random_device()()};
+  spec.seed = asked.seed ? static_cast<std::uint64_t>(*asked.seed) : fresh_seeds();
+  if (!request.ignore_eos) {
+    spec.stop_ids.insert(spec.stop_ids.end(), text.stop_ids.begin(), text.stop_ids.end());
+  }
+  return spec;
+}
+
+std::optional<RequestError> check_length(const Request& request, std::int64_t prompt_tokens,
+                                         int context) {
+  const char* prompt = std::holds_alternative<Conversation>(request.prompt) ? "messages" : "prompt";
+  if (prompt_tokens == 0) {
+    return invalid(prompt, fmt::format("'{}' is empty: it needs at least one token.", prompt));
+  }
+  const auto too_long = [&](const char* param, const std::string& detail) {
+    return invalid(
+        param, fmt::format("This model's maximum context length is {} tokens, {}", context, detail),
+        "context_length_exceeded");
+  };
+  if (prompt_tokens + (request.max_tokens != 0) > context) {
+    return too_long(prompt, fmt::format("but the prompt has {} tokens, which leaves no room for a "
+                                        "reply. Shorten '{}'.",
+                                        prompt_tokens, prompt));
+  }
+  const char* field = request.max_tokens ? "max_tokens" : "min_tokens";
+  const int reply_tokens = request.max_tokens.value_or(request.min_tokens);
+  if (prompt_tokens + reply_tokens > context) {
+    return too_long(field, fmt::format("but the request needs {}: {} in the prompt and {} for the "
+                                       "reply. Shorten the prompt, or lower '{}' to {}.",
+                                       prompt_tokens + reply_tokens, prompt_tokens, reply_tokens,
+                                       field, context - prompt_tokens));
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<RequestError> check_fields(const Request& request, const ModelInfo& model) {
+  Checker checker;
+  checker.between("n", request.n, 1, max_choices);
+  checker.between("max_tokens", request.max_tokens, 0, no_limit);
+  checker.between("min_tokens", request.min_tokens, 0,
+                  request.max_tokens ? *request.max_tokens : no_limit);
+  checker.between("top_logprobs", request.top_logprobs, 0, max_top_logprobs);
+  checker.at_most("cache_salt", request.cache_salt.size(), max_cache_salt_bytes, "bytes");
+  check_sampling(checker, request.sampling, model.capacity.vocab_size);
+  check_stops(checker, request, model.capacity.vocab_size);
+  return checker.error;
+}
+
+Engine::Tokenized tokenize_prompt(const Prompt& prompt, std::optional<bool> add_special_tokens,
+                                  const ModelInfo& model) {
+  if (const auto* conversation = std::get_if<Conversation>(&prompt)) {
+    return tokenize_chat(*conversation, add_special_tokens.value_or(false), model.text);
+  }
+  if (const auto* text = std::get_if<std::string>(&prompt)) {
+    return model.text.tokenizer->encode(utf8::sanitize(*text), {add_special_tokens.value_or(true)});
+  }
+  return std::get<std::vector<TokenId>>(prompt);
+}
+
+std::variant<SequenceSpec, RequestError> specify_sequence(const Request& request,
+                                                          std::vector<TokenId> prompt,
+                                                          const ModelInfo& model) {
+  const int prompt_tokens = static_cast<int>(prompt.size());
+  if (auto error = check_length(request, prompt_tokens, model.max_model_len)) return *error;
+  // Text is checked too: a tokenizer may hold added tokens that the weights lack.
+  Checker checker;
+  for (const TokenId id : prompt) checker.token("prompt", id, model.capacity.vocab_size);
+  if (checker.error) return *checker.error;
+  return SequenceSpec{
+      .prompt = std::move(prompt),
+      .max_tokens = request.max_tokens.value_or(model.max_model_len - prompt_tokens),
+      .sampling = specify_sampling(request, model.text),
+      .score_prompt = request.score_prompt && request.top_logprobs,
+      .priority = request.priority,
+      .cache_salt = request.cache_salt};
+}
+
+}  // namespace troupe

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <variant>
+#include <vector>
+
+#include "actors/engine.hpp"
+#include "actors/scheduler/sequence.hpp"
+
+namespace troupe {
+
+inline constexpr int max_choices = 128;
+inline constexpr int max_top_logprobs = 20;
+inline constexpr std::size_t max_stop_strings = 64;
+inline constexpr std::size_t max_stop_string_bytes = 1024;
+inline constexpr std::size_t max_stop_token_ids = 1024;
+inline constexpr std::size_t max_cache_salt_bytes = 1024;
+
+/// The first field that is out of range, apart from the prompt.
+std::optional<RequestError> check_fields(const Request& request, const ModelInfo& model);
+
+/// Applies the chat template and the tokenizer. This is the slow part.
+Engine::Tokenized tokenize_prompt(const Prompt& prompt, std::optional<bool> add_special_tokens,
+                                  const ModelInfo& model);
+
+/// What every choice of a checked request shares, if its prompt and reply fit the context.
+std::variant<SequenceSpec, RequestError> specify_sequence(const Request& request,
+                                                          std::vector<TokenId> prompt,
+                                                          const ModelInfo& model);
+
+}  // namespace troupe

@@ -1,0 +1,87 @@
+#pragma once
+
+// Everything that depends on CAF's version (0.17) is here.
+
+#include <caf/actor_cast.hpp>
+#include <caf/actor_system.hpp>
+#include <caf/actor_system_config.hpp>
+#include <caf/allowed_unsafe_message_type.hpp>
+#include <caf/event_based_actor.hpp>
+#include <caf/send.hpp>
+#include <caf/typed_actor.hpp>
+#include <caf/typed_event_based_actor.hpp>
+#include <exception>
+#include <functional>
+#include <string>
+
+#include "actors/step.hpp"
+#include "actors/system/messages.hpp"
+
+// No message leaves the process, so none needs to be serialised.
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::StepPlan)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::StepResult)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::SequenceUpdate)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::SchedulerReport)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::RequestRecord)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Prepared)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Cancel)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Acknowledge)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Abort)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::AddSequences)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::AddCredit)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::CancelSequence)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::PrepareJob)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::WorkerIdle)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::FirstToken)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::ConnectionChange)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Refusal)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Scrape)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::FindRecord)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::message::Watch)
+
+namespace troupe {
+
+/// An actor that takes these messages and answers none.
+template <class... Messages>
+using ActorOf = caf::typed_actor<caf::reacts_to<Messages>...>;
+
+inline void configure_actor_system(caf::actor_system_config& config, int workers) {
+  // Work stealing polls: it would burn the cores that the forward pass needs, and an idle server's.
+  config.set("scheduler.policy", caf::atom("sharing"));
+  config.set("scheduler.max-threads", workers);
+  config.set("logger.verbosity", caf::atom("quiet"));
+}
+
+/// The sender of the message being handled, which the protocol says is a `Handle`.
+template <class Handle>
+Handle sender_of(caf::scheduled_actor& self) {
+  return caf::actor_cast<Handle>(self.current_sender());
+}
+
+template <class Handle>
+void stop_actor(const Handle& actor) {
+  caf::anon_send_exit(actor, caf::exit_reason::user_shutdown);
+}
+
+/// When an actor throws, `last_words` gets the cause, and its monitors get it as the exit reason.
+inline void on_exception(caf::scheduled_actor& self,
+                         std::function<void(const std::string&)> last_words = nullptr) {
+  self.set_exception_handler([last_words = std::move(last_words)](std::exception_ptr& thrown) {
+    std::string cause = "unknown exception";
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const std::exception& error) {
+      cause = error.what();
+    } catch (...) {  // Keeps the default cause.
+    }
+    if (last_words) last_words(cause);
+    return caf::make_error(caf::sec::runtime_error, cause);
+  });
+}
+
+inline std::string cause_of(const caf::error& reason) {
+  return reason.context().match_elements<std::string>() ? reason.context().get_as<std::string>(0)
+                                                        : caf::to_string(reason);
+}
+
+}  // namespace troupe

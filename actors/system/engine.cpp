@@ -1,0 +1,154 @@
+#include "actors/engine.hpp"
+
+#include <fmt/format.h>
+
+#include <thread>
+
+#include "actors/request/prepare.hpp"
+#include "actors/request/reply.hpp"
+#include "actors/system/actors.hpp"
+
+namespace troupe {
+namespace {
+
+// Workers only turn tokens into text and keep counts; the cores belong to the forward pass.
+constexpr unsigned cores_per_worker = 16;
+
+ModelInfo describe(Model& model) {
+  const Capacity capacity = model.backend->capacity();
+  const std::int64_t pool_tokens = std::int64_t{capacity.page_count} * capacity.page_tokens;
+  return {.name = std::move(model.name),
+          .root = std::move(model.root),
+          .max_model_len =
+              static_cast<int>(std::min<std::int64_t>(capacity.max_positions, pool_tokens)),
+          .capacity = capacity,
+          .device = model.backend->report(),
+          .text = std::move(model.text)};
+}
+
+struct SystemConfig : caf::actor_system_config {
+  SystemConfig() {
+    configure_actor_system(
+        *this, static_cast<int>(1 + std::thread::hardware_concurrency() / cores_per_worker));
+  }
+};
+
+}  // namespace
+
+struct RequestHandle::Address {
+  RequestActor actor;
+};
+
+void RequestHandle::cancel() const {
+  if (address_) caf::anon_send(address_->actor, message::Cancel{});
+}
+
+void RequestHandle::acknowledge(int choice, int tokens) const {
+  if (address_) caf::anon_send(address_->actor, message::Acknowledge{choice, tokens});
+}
+
+struct Engine::Parts {
+  Parts(Model& model, EngineOptions options)
+      : permits(std::int64_t{options.max_num_seqs} + options.max_queued),
+        stage{describe(model), std::move(options)} {}
+
+  /// A permit for this many sequences, or why there is none.
+  std::variant<Permit, RequestError> make_room(int sequences) {
+    if (!stage.ready) return shutting_down();
+    if (Permit permit = permits.take(sequences)) return permit;
+    return RequestError{RequestError::Kind::overloaded, "queue_full",
+                        fmt::format("The server is full: {} sequences may run and {} may wait. "
+                                    "Retry shortly, or raise --max-queued.",
+                                    stage.options.max_num_seqs, stage.options.max_queued)};
+  }
+
+  PermitOffice permits;
+  std::atomic<SequenceId> next_sequence = 0;
+  SystemConfig config;
+  caf::actor_system system{config};
+  Stage stage;  // After the system: its handles must go first.
+};
+
+Engine::Engine(Model model, EngineOptions options) {
+  if (options.max_num_seqs < 1 || options.max_queued < 0 || options.stream_credit < 1 ||
+      !(options.tpot_target_ms > 0)) {
+    throw std::invalid_argument(
+        "max_num_seqs, stream_credit and tpot_target_ms must be above 0, and max_queued at least "
+        "0");
+  }
+  parts_ = std::make_unique<Parts>(model, std::move(options));
+  Stage& stage = parts_->stage;
+  stage.metrics = spawn_metrics(parts_->system, stage);
+  stage.preparer = spawn_preparer(parts_->system, stage);
+  stage.executor = spawn_executor(parts_->system, stage, std::move(model.backend));
+  stage.scheduler = spawn_scheduler(parts_->system, stage);
+  stage.supervisor = spawn_supervisor(parts_->system, stage);
+}
+
+Engine::~Engine() {
+  parts_->stage.ready = false;
+  caf::anon_send(parts_->stage.supervisor, message::Abort{shutting_down()});
+  parts_->system.await_all_actors_done();
+}
+
+RequestHandle Engine::submit(Request request, EventSink sink) {
+  const Stage& stage = parts_->stage;
+  if (!request.received_at) request.received_at = clock().now();
+  const std::optional<RequestError> invalid = check_fields(request, stage.model);
+  auto room = invalid ? *invalid : parts_->make_room(request.n);
+  if (auto* error = std::get_if<RequestError>(&room)) {
+    const Reply reply(request, stage.model, *request.received_at);
+    caf::anon_send(stage.metrics, reply.record(error, clock().now()));
+    sink(Failed{std::move(*error)});
+    return {};
+  }
+  const SequenceId first_sequence = parts_->next_sequence.fetch_add(request.n);
+  RequestHandle handle;
+  handle.address_ = std::make_shared<RequestHandle::Address>(spawn_request(
+      parts_->system, stage,
+      {std::move(request), std::move(sink), std::get<Permit>(std::move(room)), first_sequence}));
+  return handle;
+}
+
+void Engine::tokenize(Prompt prompt, std::optional<bool> add_special_tokens,
+                      std::function<void(Tokenized)> done) {
+  auto room = parts_->make_room(1);
+  if (auto* error = std::get_if<RequestError>(&room)) return done(std::move(*error));
+  Permit& permit = std::get<Permit>(room);
+  message::PrepareJob job{std::move(prompt), add_special_tokens, nullptr, permit};
+  job.done = [done = std::move(done), permit = std::move(permit)](Tokenized tokens) mutable {
+    permit.reset();
+    done(std::move(tokens));
+  };
+  caf::anon_send(parts_->stage.preparer, std::move(job));
+}
+
+void Engine::scrape(std::function<void(std::string)> done) {
+  caf::anon_send(parts_->stage.metrics, message::Scrape{std::move(done)});
+}
+
+void Engine::find_record(std::string id, std::function<void(std::optional<json::Value>)> done) {
+  caf::anon_send(parts_->stage.metrics, message::FindRecord{std::move(id), std::move(done)});
+}
+
+void Engine::count_connection(Transport transport, int change) {
+  caf::anon_send(parts_->stage.metrics, message::ConnectionChange{transport, change});
+}
+
+void Engine::count_refusal() {
+  caf::anon_send(parts_->stage.metrics, message::Refusal{});
+}
+
+bool Engine::ready() const {
+  return parts_->stage.ready;
+}
+
+const ModelInfo& Engine::model() const {
+  return parts_->stage.model;
+}
+
+const Clock& Engine::clock() const {
+  return *parts_->stage.options.clock;
+}
+
+}  // namespace troupe

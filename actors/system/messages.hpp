@@ -1,0 +1,93 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "actors/engine.hpp"
+#include "actors/scheduler/sequence.hpp"
+#include "metrics/request_record.hpp"
+#include "metrics/scheduler_report.hpp"
+
+// Actors' messages, beside StepPlan, StepResult, SequenceUpdate and the metrics' own types.
+// CAF's mailboxes have no limit; each comment says what bounds its message.
+
+namespace troupe::message {
+
+// To a request actor.
+
+/// One for each request.
+struct Prepared {
+  Engine::Tokenized prompt;
+};
+
+/// From its client, which ends it.
+struct Cancel {};
+
+/// At most one for each delta.
+struct Acknowledge {
+  int choice = 0;
+  int tokens = 0;
+};
+
+/// The engine is stopping. Also tells the supervisor so.
+struct Abort {
+  RequestError error;
+};
+
+// To the scheduler. Permits bound all three.
+
+struct AddSequences {
+  std::vector<SequenceSpec> specs;
+};
+
+struct AddCredit {
+  SequenceId id = 0;
+  int tokens = 0;
+};
+
+struct CancelSequence {
+  SequenceId id = 0;
+};
+
+// To the preparer and its workers.
+
+/// Holds a permit, or its request does.
+struct PrepareJob {
+  Prompt prompt;
+  std::optional<bool> add_special_tokens;
+  std::function<void(Engine::Tokenized)> done;
+  std::weak_ptr<const void> wanted;  // Once it expires, the job is dropped unrun.
+};
+
+struct WorkerIdle {};
+
+// To the metrics actor. Connections bound the questions.
+
+struct FirstToken {
+  Duration ttft{};
+};
+
+struct ConnectionChange {
+  Transport transport = Transport::http;
+  int change = 0;
+};
+
+struct Refusal {};
+
+struct Scrape {
+  std::function<void(std::string)> done;
+};
+
+struct FindRecord {
+  std::string id;
+  std::function<void(std::optional<json::Value>)> done;
+};
+
+// To the supervisor.
+
+/// From a new request actor.
+struct Watch {};
+
+}  // namespace troupe::message

@@ -1,0 +1,144 @@
+#include "actors/request/prepare.hpp"
+#include "actors/request/reply.hpp"
+#include "actors/system/actors.hpp"
+
+namespace troupe {
+namespace {
+
+// Credit goes back in a few large pieces, not token by token.
+constexpr int credit_pieces = 4;
+
+class RequestImpl : public RequestActor::base {
+ public:
+  RequestImpl(caf::actor_config& config, const Stage* stage, Submission* submission)
+      : RequestActor::base(config),
+        stage_(*stage),
+        request_(std::move(submission->request)),
+        sink_(std::move(submission->sink)),
+        permit_(std::move(submission->permit)),
+        first_sequence_(submission->first_sequence),
+        reply_(request_, stage->model, *request_.received_at) {}
+
+  behavior_type make_behavior() override {
+    on_exception(*this, [this](const std::string& cause) {
+      end(RequestError{RequestError::Kind::internal, "internal_error", cause});
+    });
+    start();
+    return {
+        [this](message::Prepared& prepared) { admit(std::move(prepared.prompt)); },
+        [this](SequenceUpdate& update) { deliver(std::move(update)); },
+        [this](message::Cancel) { cancel(); },
+        [this](message::Acknowledge read) { acknowledge(read.choice, read.tokens); },
+        [this](message::Abort& abort) { end(std::move(abort.error)); },
+    };
+  }
+
+ private:
+  TimePoint now() const { return stage_.options.clock->now(); }
+
+  void start() {
+    message::PrepareJob job{
+        .prompt = request_.prompt,
+        .add_special_tokens = request_.add_special_tokens,
+        .done =
+            [self = caf::actor_cast<RequestActor>(this)](Engine::Tokenized prompt) {
+              caf::anon_send(self, message::Prepared{std::move(prompt)});
+            },
+        .wanted = permit_};
+    // From here on, only the prompt's kind matters.
+    std::visit([](auto& prompt) { prompt = std::decay_t<decltype(prompt)>(); }, request_.prompt);
+    send(stage_.preparer, std::move(job));
+  }
+
+  void admit(Engine::Tokenized prompt) {
+    if (auto* error = std::get_if<RequestError>(&prompt)) return end(std::move(*error));
+    auto specified = specify_sequence(request_, std::get<0>(std::move(prompt)), stage_.model);
+    if (auto* error = std::get_if<RequestError>(&specified)) return end(std::move(*error));
+
+    SequenceSpec& spec = std::get<SequenceSpec>(specified);
+    spec.timeline = reply_.admit(static_cast<int>(spec.prompt.size()), now());
+    if (request_.paced) spec.credit = stage_.options.stream_credit;
+    message::AddSequences added{std::vector(request_.n, spec)};
+    for (int choice = 0; choice < request_.n; ++choice) {
+      added.specs[choice].id = first_sequence_ + choice;
+      added.specs[choice].sampling.choice = choice;
+    }
+    unreturned_credit_.resize(request_.n);
+    send(stage_.scheduler, std::move(added));
+    sink_(Admitted{std::move(spec.prompt)});
+  }
+
+  void deliver(SequenceUpdate update) {
+    const SequenceId id = update.id;
+    const int choice = static_cast<int>(id - first_sequence_);
+    if (!reply_.is_open(choice)) return;  // A stop string ended it.
+    if (update.end == SequenceEnd::failed) {
+      return end(RequestError{RequestError::Kind::internal, "generation_failed",
+                              "No token could be picked: the model's output was not finite, or "
+                              "the request allows no token."});
+    }
+    const TimePoint at = now();
+    const bool scheduler_ended_it = update.end.has_value();
+    Delta delta = reply_.take(choice, std::move(update), at);
+    if (delta.finish && !scheduler_ended_it) send(stage_.scheduler, message::CancelSequence{id});
+    if (!delta.tokens.empty() && !std::exchange(saw_token_, true)) {
+      send(stage_.metrics, message::FirstToken{at - *request_.received_at});
+    }
+    sink_(std::move(delta));
+    if (reply_.is_complete()) end(std::nullopt);
+  }
+
+  // The scheduler answers each with the sequence's last update.
+  void cancel() {
+    if (!reply_.is_admitted()) return end(std::nullopt);
+    for (int choice = 0; choice < request_.n; ++choice) {
+      send(stage_.scheduler, message::CancelSequence{first_sequence_ + choice});
+    }
+  }
+
+  void acknowledge(int choice, int tokens) {
+    if (!reply_.is_open(choice) || tokens <= 0) return;
+    int& unreturned = unreturned_credit_[choice];
+    unreturned += tokens;
+    if (unreturned * credit_pieces < stage_.options.stream_credit) return;
+    send(stage_.scheduler,
+         message::AddCredit{first_sequence_ + choice, std::exchange(unreturned, 0)});
+  }
+
+  // The one way out. The permit and the record go first, so that a client that has its answer
+  // finds room for its next request, and finds this one in the metrics.
+  void end(std::optional<RequestError> error) {
+    if (!sink_) return;
+    const EventSink sink = std::exchange(sink_, nullptr);
+    permit_.reset();
+    RequestRecord record = reply_.record(error ? &*error : nullptr, now());
+    Event last =
+        error ? Event(Failed{std::move(*error)}) : Event(Completed{reply_.usage(), record.timings});
+    send(stage_.metrics, std::move(record));
+    quit();
+    try {
+      sink(std::move(last));
+    } catch (const std::exception&) {  // Nobody is left to tell.
+    }
+  }
+
+  const Stage& stage_;
+  Request request_;
+  EventSink sink_;
+  Permit permit_;
+  SequenceId first_sequence_;
+  Reply reply_;
+  std::vector<int> unreturned_credit_;
+  bool saw_token_ = false;
+};
+
+}  // namespace
+
+RequestActor spawn_request(caf::actor_system& system, const Stage& stage, Submission submission) {
+  RequestActor actor = system.spawn<RequestImpl>(&stage, &submission);
+  // Before `submit` returns, so that a shutdown cannot overtake it.
+  caf::send_as(actor, stage.supervisor, message::Watch{});
+  return actor;
+}
+
+}  // namespace troupe
