@@ -37,6 +37,9 @@ class ChatTemplate {
   /// `special_tokens` holds variables such as `bos_token`. Throws TemplateError.
   ChatTemplate(std::string source, json::Object special_tokens);
 
+  /// A template that renders with `tool_use` when a conversation has tools, and else as this one.
+  ChatTemplate with_tool_use(const ChatTemplate& tool_use) const;
+
   /// Renders as transformers' `apply_chat_template` does. Throws TemplateError.
   RenderedPrompt render(const Conversation& conversation) const;
 
@@ -45,6 +48,7 @@ class ChatTemplate {
  private:
   struct Compiled;
   std::shared_ptr<const Compiled> compiled_;
+  std::shared_ptr<const Compiled> tool_use_;  // Null when one template serves for everything.
 };
 
 /// What a model folder says about its prompts, beside tokenizer.json.
