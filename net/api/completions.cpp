@@ -1,0 +1,182 @@
+#include "net/api/completions.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "net/api/choices_reply.hpp"
+#include "net/api/common_fields.hpp"
+#include "net/api/limits.hpp"
+#include "net/api/stamps.hpp"
+#include "net/api/token_json.hpp"
+#include "text/tokenizer/detokenizer.hpp"
+#include "text/utf8.hpp"
+
+namespace troupe::api {
+namespace {
+
+constexpr int default_max_tokens = 16;
+
+/// The completions API's logprobs: four lists with an entry for each token.
+class LogprobColumns {
+ public:
+  explicit LogprobColumns(const Tokenizer& tokenizer) : tokenizer_(&tokenizer) {}
+
+  void add(const SampledToken& token, std::size_t offset) {
+    const std::string name = token_name(*tokenizer_, token.token);
+    json::Value top;
+    for (const TokenLogprob& other : token.top) {
+      top.set(token_name(*tokenizer_, other.token), logprob_number(other.logprob));
+    }
+    if (token.logprob) top.set(name, logprob_number(*token.logprob));
+    names_.emplace_back(name);
+    logprobs_.push_back(token.logprob ? logprob_number(*token.logprob) : json::Value());
+    tops_.push_back(std::move(top));
+    offsets_.emplace_back(offset);
+  }
+
+  json::Value finish() {
+    json::Value columns;
+    columns.set("tokens", std::move(names_));
+    columns.set("token_logprobs", std::move(logprobs_));
+    columns.set("top_logprobs", std::move(tops_));
+    columns.set("text_offset", std::move(offsets_));
+    return columns;
+  }
+
+ private:
+  const Tokenizer* tokenizer_;
+  json::Array names_, logprobs_, tops_, offsets_;
+};
+
+class CompletionReply final : public ChoicesReply {
+ public:
+  /// `texts` has each prompt as the client wrote it, or nothing where it sent token ids.
+  CompletionReply(Options options, const ModelInfo& model, bool echo, bool skip_special_tokens,
+                  std::vector<std::optional<std::string>> texts)
+      : ChoicesReply(std::move(options), model),
+        echo_(echo),
+        skip_special_tokens_(skip_special_tokens),
+        texts_(std::move(texts)) {}
+
+  Payloads begin(std::vector<std::vector<TokenId>> prompts) override {
+    for (std::size_t request = 0; request < prompts.size(); ++request) {
+      std::optional<std::string>& text = texts_[request];
+      if (!text) text = detokenize(tokenizer(), prompts[request], skip_special_tokens_);
+      const Cursor start{Detokenizer(tokenizer(), skip_special_tokens_), utf8::length(*text)};
+      cursors_.insert(cursors_.end(), options().n, start);
+    }
+    return ChoicesReply::begin(std::move(prompts));
+  }
+
+ private:
+  /// Counts the characters of the prompt and the output that come before a choice's next token.
+  struct Cursor {
+    Detokenizer detokenizer;
+    std::size_t offset = 0;
+  };
+
+  void write_content(const Part& part, json::Value& choice) override {
+    const std::string& prompt_text = *texts_[part.request];
+    choice.set("text", echo_ && part.is_first ? prompt_text + part.delta.text : part.delta.text);
+    choice.set("logprobs", options().logprobs ? write_logprobs(part) : json::Value());
+    if (options().token_ids && part.is_first) {
+      choice.set("prompt_token_ids", id_list(prompt(part.request)));
+    }
+  }
+
+  json::Value write_logprobs(const Part& part) {
+    LogprobColumns columns(tokenizer());
+    if (!part.delta.prompt_scores.empty()) add_prompt_scores(part, columns);
+    Cursor& cursor = cursors_[part.index];
+    for (const SampledToken& token : part.delta.tokens) {
+      columns.add(token, cursor.offset);
+      cursor.offset += utf8::length(cursor.detokenizer.push(token.token));
+    }
+    return columns.finish();
+  }
+
+  void add_prompt_scores(const Part& part, LogprobColumns& columns) const {
+    std::string_view rest = *texts_[part.request];
+    Cursor cursor{Detokenizer(tokenizer(), /*skip_special_tokens=*/false)};
+    for (const SampledToken& token : part.delta.prompt_scores) {
+      columns.add(token, cursor.offset);
+      // A special token that the text does not spell, such as an added BOS, takes no room.
+      if (tokenizer().is_special(token.token) &&
+          !rest.starts_with(tokenizer().bytes(token.token))) {
+        continue;
+      }
+      const std::size_t size = std::min(cursor.detokenizer.push(token.token).size(), rest.size());
+      cursor.offset += utf8::length(rest.substr(0, size));
+      rest.remove_prefix(size);
+    }
+  }
+
+  bool echo_;
+  bool skip_special_tokens_;
+  std::vector<std::optional<std::string>> texts_;  // All are set from `begin` on.
+  std::vector<Cursor> cursors_;
+};
+
+Prompt read_prompt(const Field& field) {
+  if (field.value().is_string()) return field.value().as_string();
+  if (!field.value().is_array()) field.reject_type("a string or an array");
+  return field.token_ids();
+}
+
+std::vector<Prompt> read_prompts(const Field& field) {
+  const json::Value& value = field.required().value();
+  if (value.is_array() && value.as_array().empty()) field.reject("must not be empty");
+  if (!value.is_array() || value.as_array().front().is_number()) return {read_prompt(field)};
+  std::vector<Prompt> prompts;
+  for (const Field& item : field.items(max_choices)) prompts.push_back(read_prompt(item));
+  return prompts;
+}
+
+void check_list_size(const Field& field, std::size_t prompts, const Request& shared) {
+  if (prompts == 1) return;
+  if (shared.n > 0 && prompts * shared.n > max_choices) {
+    field.reject(fmt::format("has {} entries with n = {}; the limit is {} choices in all", prompts,
+                             shared.n, max_choices));
+  }
+  std::size_t bytes = shared.cache_salt.size() + shared.stop_token_ids.size() * sizeof(TokenId) +
+                      shared.sampling.logit_bias.size() * sizeof(LogitBias);
+  for (const std::string& stop : shared.stop) bytes += sizeof(std::string) + stop.size();
+  if (bytes * prompts > max_copied_bytes) {
+    field.reject("has too many entries for so large a logit_bias, stop list or salt; send fewer");
+  }
+}
+
+}  // namespace
+
+Call parse_completion(const json::Value& json_body, const ModelInfo& model) {
+  const Field body(json_body);
+  Request shared = read_common_fields(body, model);
+  body["suffix"].forbid("text after the completion");
+  const bool echo = body["echo"].boolean().value_or(false);
+  shared.id = random_id("cmpl-");
+  shared.max_tokens = body["max_tokens"].integer().value_or(default_max_tokens);
+  shared.top_logprobs = body["logprobs"].integer();
+  shared.score_prompt = echo && shared.top_logprobs;
+  std::vector<Prompt> prompts = read_prompts(body["prompt"]);
+  check_list_size(body["prompt"], prompts.size(), shared);
+
+  Call call;
+  call.names.top_logprobs = "logprobs";
+  std::vector<std::optional<std::string>> texts(prompts.size());
+  for (std::size_t index = 0; index < prompts.size(); ++index) {
+    if (const auto* text = std::get_if<std::string>(&prompts[index])) texts[index] = *text;
+    Request& request = call.requests.emplace_back(shared);
+    request.prompt = std::move(prompts[index]);
+    if (index > 0) request.id += fmt::format("-{}", index);
+  }
+
+  ChoicesReply::Options options = ChoicesReply::read_options(body, shared);
+  options.object = "text_completion";
+  call.stream = options.stream;
+  call.reply = std::make_unique<CompletionReply>(std::move(options), model, echo,
+                                                 shared.skip_special_tokens, std::move(texts));
+  return call;
+}
+
+}  // namespace troupe::api

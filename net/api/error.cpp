@@ -1,0 +1,65 @@
+#include "net/api/error.hpp"
+
+#include "text/json/writer.hpp"
+
+namespace troupe::api {
+namespace {
+
+int status_of(RequestError::Kind kind) {
+  switch (kind) {
+    case RequestError::Kind::invalid:
+      return 400;
+    case RequestError::Kind::overloaded:
+      return 429;
+    case RequestError::Kind::unavailable:
+      return 503;
+    case RequestError::Kind::internal:
+      break;
+  }
+  return 500;
+}
+
+std::string_view type_of(int status) {
+  if (status == 403) return "permission_error";
+  if (status == 429) return "rate_limit_error";
+  return status >= 500 ? "server_error" : "invalid_request_error";
+}
+
+}  // namespace
+
+Error::Error(int status, std::string code, const std::string& message, std::string param)
+    : std::runtime_error(message),
+      status_(status),
+      code_(std::move(code)),
+      param_(std::move(param)) {}
+
+Error::Error(const RequestError& error)
+    : Error(status_of(error.kind), error.code, error.message, error.param) {}
+
+json::Value Error::details() const {
+  return json::Object{{"message", what()},
+                      {"type", type_of(status_)},
+                      {"param", param_.empty() ? json::Value() : json::Value(param_)},
+                      {"code", code_}};
+}
+
+json::Value Error::body() const {
+  return json::Object{{"error", details()}};
+}
+
+Error shutting_down() {
+  return {503, "shutting_down", "The server is shutting down; send the request again later."};
+}
+
+Error internal_error() {
+  return {500, "internal_error", "The server failed on this request; its log has the cause."};
+}
+
+std::string quote(std::string_view text) {
+  constexpr std::size_t max_bytes = 100;
+  std::string out;
+  json::append_quoted(out, text.substr(0, max_bytes));
+  return text.size() > max_bytes ? out + "..." : out;
+}
+
+}  // namespace troupe::api

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "net/api/error.hpp"
+#include "text/json/value.hpp"
+#include "text/token.hpp"
+
+namespace troupe::api {
+
+/// A request's body, which must be a JSON object. Throws Error.
+json::Value parse_body(std::string_view text);
+
+/// A view of a value in a request that knows its path, so that every Error it throws names the
+/// field. Null counts as absent: the readers give nothing for it, and throw for a wrong type.
+class Field {
+ public:
+  explicit Field(const json::Value& body) : value_(&body) {}
+
+  const json::Value& value() const { return *value_; }
+  const std::string& path() const { return path_; }
+  bool present() const { return !value_->is_null(); }
+
+  /// Throws if absent.
+  const Field& required() const;
+
+  Field operator[](std::string_view key) const;
+  std::vector<Field> items(std::size_t max_count) const;
+  /// Null or an object.
+  const json::Value& object() const;
+
+  std::optional<bool> boolean() const;
+  std::optional<int> integer() const;
+  std::optional<std::int64_t> integer64() const;
+  std::optional<double> number() const;
+  std::optional<std::string> string() const;
+  std::optional<std::string> one_of(std::initializer_list<std::string_view> allowed) const;
+  std::vector<TokenId> token_ids() const;
+
+  /// `complaint` follows the field's name: "must be positive".
+  [[noreturn]] void reject(std::string_view complaint) const;
+  [[noreturn]] void reject_type(std::string_view expected) const;
+  /// For a known field that Troupe cannot honour. `feature` is such as "structured output".
+  [[noreturn]] void reject_unsupported(std::string_view feature) const;
+  /// The same, unless the field is absent, false or empty, and so asks for nothing.
+  void forbid(std::string_view feature) const;
+
+ private:
+  Field(const json::Value& value, std::string path) : value_(&value), path_(std::move(path)) {}
+  Field item(std::size_t index) const;
+
+  const json::Value* value_;
+  std::string path_;
+};
+
+}  // namespace troupe::api

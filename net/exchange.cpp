@@ -1,0 +1,32 @@
+#include "net/exchange.hpp"
+
+#include "text/json/writer.hpp"
+
+namespace troupe::net {
+
+void Exchange::reply(int status, std::string content_type, std::string bytes) {
+  head = ReplyHead{.status = status, .headers = {{"Content-Type", std::move(content_type)}}};
+  body.push(std::move(bytes));
+  body.end();
+}
+
+void Exchange::reply(const json::Value& value) {
+  reply(200, "application/json", json::dump(value));
+}
+
+void Exchange::refuse(const api::Error& error) {
+  reply(error.status(), "application/json", json::dump(error.body()));
+  if (error.is_temporary()) head->headers.emplace_back("Retry-After", "1");
+}
+
+void Exchange::stream(std::string bytes, std::function<void()> on_written) {
+  if (!head) {
+    head = ReplyHead{.headers = {{"Content-Type", "text/event-stream; charset=utf-8"},
+                                 {"Cache-Control", "no-cache"},
+                                 {"X-Accel-Buffering", "no"}},  // Or nginx holds the tokens back.
+                     .streamed = true};
+  }
+  body.push(std::move(bytes), std::move(on_written));
+}
+
+}  // namespace troupe::net

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "net/api/error.hpp"
+#include "net/generation.hpp"
+#include "net/outbox.hpp"
+
+namespace troupe::net {
+
+struct HttpRequest {
+  std::string method;
+  std::string path;  // Percent-decoded, without the query.
+  std::string host;
+  std::optional<std::string> origin;
+  std::string body;
+  TimePoint received_at;
+};
+
+struct ReplyHead {
+  int status = 200;
+  std::vector<std::pair<std::string, std::string>> headers;
+  bool streamed = false;  // Otherwise the whole body comes with the head.
+};
+
+/// The reply to one HTTP request. The router fills it, at once or later; the connection owns it
+/// and writes it, and drops it when the client has gone.
+struct Exchange {
+  explicit Exchange(std::function<void()> wake) : body(std::move(wake)) {}
+
+  void reply(int status, std::string content_type, std::string bytes);
+  void reply(const json::Value& value);
+  void refuse(const api::Error& error);
+  void stream(std::string bytes, std::function<void()> on_written);
+
+  std::optional<ReplyHead> head;
+  Outbox body;
+  std::shared_ptr<Generation> generation;
+};
+
+}  // namespace troupe::net

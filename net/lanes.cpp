@@ -1,0 +1,172 @@
+#include "net/lanes.hpp"
+
+#include <fmt/core.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "net/api/responses.hpp"
+#include "text/json/writer.hpp"
+
+namespace troupe::net {
+namespace {
+
+constexpr std::size_t max_lane_id_bytes = 256;
+
+std::string read_lane_id(const api::Field& field) {
+  const std::optional<std::string> id = field.string();
+  if (id && (id->empty() || id->size() > max_lane_id_bytes)) {
+    field.reject(fmt::format("must have 1 to {} bytes", max_lane_id_bytes));
+  }
+  return id.value_or("");
+}
+
+}  // namespace
+
+void Lanes::receive(std::string_view message) {
+  std::string lane_id;
+  bool is_create = false;
+  try {
+    json::Value body = api::parse_body(message);
+    is_create = body["type"] == "response.create";
+    const api::Field fields(body);
+    lane_id = read_lane_id(fields["stream_id"]);
+    fields["type"].required().one_of({"response.create", "response.cancel", "response.interrupt"});
+    if (is_create) {
+      enqueue(lane_id, {std::move(body), message.size()});
+    } else {
+      cancel(lane_id, fields);
+    }
+  } catch (const api::Error& error) {
+    is_create ? refuse(lane_id, error) : send_error(lane_id, error);
+  }
+}
+
+void Lanes::drain() {
+  const auto is_running = [](const auto& entry) { return entry.second.running != nullptr; };
+  if (std::ranges::none_of(lanes_, is_running)) outbox_.end();
+}
+
+void Lanes::fail_all(const api::Error& error) {
+  for (auto& [id, lane] : lanes_) {
+    if (lane.running) lane.running->fail(error);
+  }
+}
+
+void Lanes::enqueue(const std::string& lane_id, Create create) {
+  const ServerOptions& options = services_.options;
+  Lane& lane = open_lane(lane_id);
+  const bool is_full = queued_count_ >= options.max_queued_creates ||
+                       queued_bytes_ + create.bytes > options.max_message_bytes;
+  if (lane.running && is_full) {
+    throw api::Error(
+        429, "too_many_queued_creates",
+        fmt::format(
+            "A socket may queue {} creates, of {} bytes in all; wait for a response to end.",
+            options.max_queued_creates, options.max_message_bytes));
+  }
+  ++queued_count_;
+  queued_bytes_ += create.bytes;
+  lane.queue.push_back(std::move(create));
+  if (!lane.running) advance(lane);
+}
+
+Lanes::Lane& Lanes::open_lane(const std::string& id) {
+  if (!lanes_.contains(id) && lanes_.size() >= services_.options.max_lanes) {
+    // The lane that has been idle for longest makes room.
+    const auto oldest = std::ranges::min_element(lanes_, {}, [](const auto& entry) {
+      return std::pair(entry.second.running != nullptr, entry.second.last_use);
+    });
+    if (oldest == lanes_.end() || oldest->second.running) {
+      throw api::Error(429, "too_many_lanes",
+                       fmt::format("A socket may run {} lanes at once; wait for one to end.",
+                                   services_.options.max_lanes),
+                       "stream_id");
+    }
+    lanes_.erase(oldest);
+  }
+  Lane& lane = lanes_[id];
+  lane.id = id;
+  return lane;
+}
+
+void Lanes::advance(Lane& lane) {
+  lane.running = nullptr;
+  lane.last_use = ++uses_;
+  while (!lane.running && !lane.queue.empty()) {
+    const Create create = std::move(lane.queue.front());
+    lane.queue.pop_front();
+    --queued_count_;
+    queued_bytes_ -= create.bytes;
+    try {
+      start(lane, create.body);
+    } catch (const api::Error& error) {
+      refuse(lane.id, error);
+    } catch (const std::exception& error) {
+      spdlog::error("Cannot start a response: {}", error.what());
+      refuse(lane.id, api::internal_error());
+    }
+  }
+  if (services_.stopping) drain();
+}
+
+void Lanes::start(Lane& lane, const json::Value& body) {
+  if (services_.stopping) throw api::shutting_down();
+  const TimePoint received_at = services_.engine.clock().now();
+  // The lane owns the generation, so it outlives all of these callbacks.
+  api::ResponseContext context{.store = &services_.responses, .always_stream = true};
+  context.find_in_lanes = [this](std::string_view id) { return find_latest(id); };
+  context.keep_in_lane = [&lane](auto ended) { lane.latest = std::move(ended); };
+  api::Call call = api::parse_response(body, services_.engine.model(), std::move(context));
+
+  Delivery delivery;
+  delivery.refuse = [this, &lane](const api::Error& error) {
+    send_error(lane.id, error);
+    advance(lane);
+  };
+  delivery.send = [this, &lane](api::Payloads events, std::function<void()> on_written) {
+    for (json::Value& event : events) send(lane.id, std::move(event));
+    if (on_written) outbox_.push({}, std::move(on_written));
+  };
+  delivery.end = [this, &lane] { advance(lane); };
+  lane.response_id = call.requests.front().id;
+  lane.running = Generation::start(services_, std::move(call), received_at, std::move(delivery));
+}
+
+api::ResponseStore::Entry Lanes::find_latest(std::string_view response_id) const {
+  for (const auto& [id, lane] : lanes_) {
+    if (lane.latest && lane.latest->id == response_id) return lane.latest;
+  }
+  return nullptr;
+}
+
+void Lanes::cancel(const std::string& lane_id, const api::Field& message) {
+  const std::optional<std::string> response_id = message["response_id"].string();
+  // A cancel may cross its response's last event on the wire. An error then would look to the
+  // client like the end of the lane's next response.
+  if (response_id && find_latest(*response_id)) return;
+  for (const auto& [id, lane] : lanes_) {
+    if (response_id ? lane.response_id != *response_id : id != lane_id) continue;
+    if (lane.running) lane.running->cancel();
+    return;
+  }
+  throw api::Error(404, "response_not_found", "This socket has no such response to cancel.",
+                   response_id ? "response_id" : "stream_id");
+}
+
+void Lanes::send(const std::string& lane_id, json::Value event) {
+  if (!lane_id.empty()) event.set("stream_id", lane_id);
+  outbox_.push(json::dump(event));
+}
+
+void Lanes::send_error(const std::string& lane_id, const api::Error& error) {
+  send(lane_id,
+       json::Object{{"type", "error"}, {"status", error.status()}, {"error", error.details()}});
+}
+
+void Lanes::refuse(const std::string& lane_id, const api::Error& error) {
+  services_.engine.count_refusal();
+  send_error(lane_id, error);
+}
+
+}  // namespace troupe::net

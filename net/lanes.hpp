@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "net/api/field.hpp"
+#include "net/generation.hpp"
+#include "net/outbox.hpp"
+#include "net/services.hpp"
+
+namespace troupe::net {
+
+/// The protocol of one WebSocket, without the socket: messages come in, and each event goes to the
+/// outbox as one piece. Dropping it cancels all of its responses.
+class Lanes {
+ public:
+  Lanes(Services& services, Outbox& outbox) : services_(services), outbox_(outbox) {}
+  Lanes(const Lanes&) = delete;
+  Lanes& operator=(const Lanes&) = delete;
+
+  void receive(std::string_view message);
+
+  /// Once the server is stopping: ends the outbox when no response runs any more.
+  void drain();
+  void fail_all(const api::Error& error);
+
+ private:
+  struct Create {
+    json::Value body;
+    std::size_t bytes = 0;
+  };
+
+  /// A create is parsed only at its turn, since it may continue the response before it.
+  struct Lane {
+    std::string id;  // Empty for the lane of messages without a `stream_id`.
+    std::list<Create> queue;
+    std::shared_ptr<Generation> running;  // Null only while the queue is empty.
+    std::string response_id;              // Of the running response, or the last one.
+    api::ResponseStore::Entry latest;
+    std::uint64_t last_use = 0;
+  };
+
+  void enqueue(const std::string& lane_id, Create create);
+  Lane& open_lane(const std::string& id);
+  void advance(Lane& lane);
+  void start(Lane& lane, const json::Value& body);
+  api::ResponseStore::Entry find_latest(std::string_view response_id) const;
+  void cancel(const std::string& lane_id, const api::Field& message);
+
+  void send(const std::string& lane_id, json::Value event);
+  void send_error(const std::string& lane_id, const api::Error& error);
+  void refuse(const std::string& lane_id, const api::Error& error);
+
+  Services& services_;
+  Outbox& outbox_;
+  std::map<std::string, Lane> lanes_;
+  std::size_t queued_count_ = 0;
+  std::size_t queued_bytes_ = 0;
+  std::uint64_t uses_ = 0;
+};
+
+}  // namespace troupe::net

@@ -1,0 +1,235 @@
+#include "net/router.hpp"
+
+#include <fmt/format.h>
+#include <spdlog/spdlog.h>
+
+#include "net/api/chat.hpp"
+#include "net/api/common_fields.hpp"
+#include "net/api/completions.hpp"
+#include "net/api/model_routes.hpp"
+#include "net/api/responses.hpp"
+#include "net/api/stamps.hpp"
+#include "net/url.hpp"
+
+namespace troupe::net {
+namespace {
+
+/// A callback for the engine that runs `use` on the server's thread, if the client is still there.
+template <class Use>
+auto on_answer(const Post& post, const std::shared_ptr<Exchange>& exchange, Use use) {
+  return [post, weak = std::weak_ptr(exchange), use](auto answer) {
+    post([weak, use, answer = std::move(answer)] {
+      if (const auto exchange = weak.lock()) use(*exchange, answer);
+    });
+  };
+}
+
+api::ResponseStore::Entry find_stored(api::ResponseStore& store, std::string_view id) {
+  if (auto stored = store.find(id)) return stored;
+  throw api::Error(404, "response_not_found",
+                   fmt::format("The response {} is not stored.", api::quote(id)));
+}
+
+}  // namespace
+
+struct Router::Route {
+  std::string_view method;
+  std::string_view path;
+  void (Router::*handler)(const Visit&);
+  bool generates = false;
+
+  bool matches(std::string_view asked) const {
+    return path.ends_with('/') ? asked.starts_with(path) : asked == path;
+  }
+  bool allows(std::string_view asked) const { return method == (asked == "HEAD" ? "GET" : asked); }
+};
+
+const std::vector<Router::Route>& Router::routes() {
+  static const std::vector<Route> table{
+      {"POST", "/v1/chat/completions", &Router::chat, true},
+      {"POST", "/v1/completions", &Router::completion, true},
+      {"POST", "/v1/responses", &Router::response, true},
+      {"GET", "/v1/responses/", &Router::get_response},
+      {"DELETE", "/v1/responses/", &Router::delete_response},
+      {"GET", "/v1/models", &Router::list_models},
+      {"GET", "/v1/models/", &Router::get_model},
+      {"GET", "/v1/requests/", &Router::request_record},
+      {"POST", "/tokenize", &Router::tokenize},
+      {"POST", "/detokenize", &Router::detokenize},
+      {"GET", "/tokenizer_info", &Router::tokenizer_info},
+      {"GET", "/version", &Router::version},
+      {"GET", "/health", &Router::health},
+      {"GET", "/ready", &Router::ready},
+      {"GET", "/metrics", &Router::metrics},
+  };
+  return table;
+}
+
+Router::Router(Services& services) : services_(services), started_at_(api::unix_seconds()) {}
+
+std::optional<api::Error> Router::check_access(const HttpRequest& request) const {
+  if (!request.origin ||
+      is_allowed_origin(*request.origin, request.host, services_.options.allowed_origins)) {
+    return std::nullopt;
+  }
+  return api::Error(
+      403, "origin_not_allowed",
+      fmt::format("Web pages from {} may not call this server.", api::quote(*request.origin)));
+}
+
+bool Router::has_websocket(const HttpRequest& request) {
+  return request.path == "/v1/responses";
+}
+
+void Router::answer(const HttpRequest& request, const std::shared_ptr<Exchange>& exchange) {
+  try {
+    dispatch(request, exchange);
+  } catch (const api::Error& error) {
+    refuse(request, error, *exchange);
+  } catch (const std::exception& error) {
+    spdlog::error("Cannot answer {}: {}", api::quote(request.path), error.what());
+    refuse(request, api::internal_error(), *exchange);
+  }
+}
+
+void Router::refuse(const HttpRequest& request, const api::Error& error, Exchange& exchange) {
+  for (const Route& route : routes()) {
+    if (route.generates && route.matches(request.path) && route.allows(request.method)) {
+      services_.engine.count_refusal();
+    }
+  }
+  exchange.refuse(error);
+}
+
+void Router::dispatch(const HttpRequest& request, const std::shared_ptr<Exchange>& exchange) {
+  std::vector<std::string_view> methods;
+  for (const Route& route : routes()) {
+    if (!route.matches(request.path)) continue;
+    if (route.allows(request.method)) {
+      const auto argument = std::string_view(request.path).substr(route.path.size());
+      return (this->*route.handler)({request, argument, exchange});
+    }
+    methods.push_back(route.method);
+  }
+  const std::string path = api::quote(request.path);
+  if (methods.empty()) {
+    throw api::Error(404, "route_not_found",
+                     fmt::format("There is no route {}; OpenAI's routes are under /v1.", path));
+  }
+  const std::string allowed = fmt::format("{}", fmt::join(methods, ", "));
+  exchange->refuse({405, "method_not_allowed", fmt::format("{} takes only {}.", path, allowed)});
+  exchange->head->headers.emplace_back("Allow", allowed);
+}
+
+void Router::generate(const Visit& visit, api::Call call) {
+  if (services_.stopping) throw api::shutting_down();
+  Exchange& exchange = *visit.exchange;  // It owns the generation, so it outlives these callbacks.
+  Delivery delivery;
+  delivery.refuse = [&exchange](const api::Error& error) { exchange.refuse(error); };
+  if (call.stream) {
+    const api::SseStyle style = call.sse_style;
+    delivery.send = [&exchange, style](const api::Payloads& payloads, auto on_written) {
+      exchange.stream(api::sse_text(payloads, style), std::move(on_written));
+    };
+    delivery.end = [&exchange, style] {
+      exchange.body.push(api::sse_ending(style));
+      exchange.body.end();
+    };
+  } else {
+    delivery.send = [&exchange](const api::Payloads& body, auto) { exchange.reply(body.front()); };
+    delivery.end = [] {};
+  }
+  exchange.generation =
+      Generation::start(services_, std::move(call), visit.request.received_at, std::move(delivery));
+}
+
+void Router::chat(const Visit& visit) {
+  generate(visit, api::parse_chat(api::parse_body(visit.request.body), model()));
+}
+
+void Router::completion(const Visit& visit) {
+  generate(visit, api::parse_completion(api::parse_body(visit.request.body), model()));
+}
+
+void Router::response(const Visit& visit) {
+  generate(visit, api::parse_response(api::parse_body(visit.request.body), model(),
+                                      {.store = &services_.responses}));
+}
+
+void Router::get_response(const Visit& visit) {
+  visit.exchange->reply(200, "application/json",
+                        find_stored(services_.responses, visit.argument)->body);
+}
+
+void Router::delete_response(const Visit& visit) {
+  const auto stored = find_stored(services_.responses, visit.argument);
+  services_.responses.erase(stored->id);
+  visit.exchange->reply(
+      json::Object{{"id", stored->id}, {"object", "response.deleted"}, {"deleted", true}});
+}
+
+void Router::list_models(const Visit& visit) {
+  visit.exchange->reply(json::Object{
+      {"object", "list"}, {"data", json::Array{api::describe_model(model(), started_at_)}}});
+}
+
+void Router::get_model(const Visit& visit) {
+  api::check_model(visit.argument, model());
+  visit.exchange->reply(api::describe_model(model(), started_at_));
+}
+
+void Router::tokenize(const Visit& visit) {
+  api::TokenizeCall call = api::parse_tokenize(api::parse_body(visit.request.body), model());
+  auto use = [this, names = call.names, token_names = call.token_names](
+                 Exchange& exchange, const Engine::Tokenized& result) {
+    if (const auto* error = std::get_if<RequestError>(&result)) {
+      exchange.refuse(names.translate(*error));
+    } else {
+      exchange.reply(api::write_tokens(std::get<0>(result), token_names, model()));
+    }
+  };
+  services_.engine.tokenize(std::move(call.prompt), call.add_special_tokens,
+                            on_answer(services_.post, visit.exchange, use));
+}
+
+void Router::detokenize(const Visit& visit) {
+  visit.exchange->reply(api::answer_detokenize(api::parse_body(visit.request.body), model()));
+}
+
+void Router::tokenizer_info(const Visit& visit) {
+  visit.exchange->reply(api::describe_tokenizer(model()));
+}
+
+void Router::version(const Visit& visit) {
+  visit.exchange->reply(json::Object{{"version", TROUPE_VERSION}});
+}
+
+void Router::health(const Visit& visit) {
+  visit.exchange->reply(json::Object{{"status", "ok"}});
+}
+
+void Router::ready(const Visit& visit) {
+  if (services_.stopping) throw api::shutting_down();
+  if (!services_.engine.ready()) throw api::Error(503, "not_ready", "The engine is not running.");
+  visit.exchange->reply(json::Object{{"status", "ready"}});
+}
+
+void Router::metrics(const Visit& visit) {
+  auto use = [](Exchange& exchange, const std::string& text) {
+    exchange.reply(200, "text/plain; version=0.0.4; charset=utf-8", text);
+  };
+  services_.engine.scrape(on_answer(services_.post, visit.exchange, use));
+}
+
+void Router::request_record(const Visit& visit) {
+  const api::Error unknown(
+      404, "request_not_found",
+      fmt::format("No request that ended recently has the id {}.", api::quote(visit.argument)));
+  auto use = [unknown](Exchange& exchange, const std::optional<json::Value>& record) {
+    record ? exchange.reply(*record) : exchange.refuse(unknown);
+  };
+  services_.engine.find_record(std::string(visit.argument),
+                               on_answer(services_.post, visit.exchange, use));
+}
+
+}  // namespace troupe::net

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "net/exchange.hpp"
+#include "net/services.hpp"
+
+namespace troupe::net {
+
+/// Answers HTTP requests, and knows nothing of sockets.
+class Router {
+ public:
+  explicit Router(Services& services);
+
+  /// Why the client may not ask this, judged from the header alone, for upgrades too.
+  std::optional<api::Error> check_access(const HttpRequest& request) const;
+
+  static bool has_websocket(const HttpRequest& request);
+
+  void answer(const HttpRequest& request, const std::shared_ptr<Exchange>& exchange);
+
+  /// For a request that goes no further; the metrics count it if it asked for a generation.
+  void refuse(const HttpRequest& request, const api::Error& error, Exchange& exchange);
+
+ private:
+  struct Visit {
+    const HttpRequest& request;
+    std::string_view argument;  // The rest of the path, after a route that ends in a slash.
+    const std::shared_ptr<Exchange>& exchange;
+  };
+  struct Route;
+  static const std::vector<Route>& routes();
+
+  void dispatch(const HttpRequest& request, const std::shared_ptr<Exchange>& exchange);
+  void generate(const Visit& visit, api::Call call);
+  const ModelInfo& model() const { return services_.engine.model(); }
+
+  void chat(const Visit& visit);
+  void completion(const Visit& visit);
+  void response(const Visit& visit);
+  void get_response(const Visit& visit);
+  void delete_response(const Visit& visit);
+  void list_models(const Visit& visit);
+  void get_model(const Visit& visit);
+  void tokenize(const Visit& visit);
+  void detokenize(const Visit& visit);
+  void tokenizer_info(const Visit& visit);
+  void version(const Visit& visit);
+  void health(const Visit& visit);
+  void ready(const Visit& visit);
+  void metrics(const Visit& visit);
+  void request_record(const Visit& visit);
+
+  Services& services_;
+  std::int64_t started_at_;
+};
+
+}  // namespace troupe::net

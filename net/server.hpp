@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "actors/engine.hpp"
+#include "net/server_options.hpp"
+
+namespace troupe::net {
+
+/// Serves an engine over HTTP, SSE and WebSocket; docs/api.md is the reference.
+/// It must outlive the engine, whose sinks may still fire after `run` has returned.
+class Server {
+ public:
+  /// Binds at once. Throws std::runtime_error with one line that names the remedy.
+  explicit Server(ServerOptions options);
+  ~Server();
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+
+  /// Such as "http://127.0.0.1:8000", with the port that was really bound.
+  std::string url() const;
+
+  /// Serves on the caller's thread, once, until `stop`, SIGINT or SIGTERM. Open requests then have
+  /// `drain_timeout` to finish before they end with an error; a second signal stops at once.
+  /// Nothing touches the engine after this returns.
+  void run(Engine& engine);
+
+  /// From any thread, also before or after `run`.
+  void stop();
+
+ private:
+  class Listener;
+  std::unique_ptr<Listener> listener_;
+};
+
+}  // namespace troupe::net

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace troupe::net {
+
+struct ServerOptions {
+  using Timeout = std::chrono::milliseconds;
+
+  std::string host = "127.0.0.1";
+  int port = 8000;  // 0 picks a free one.
+  /// Web pages that may call the server, beside its own: "https://chat.example.com".
+  std::vector<std::string> allowed_origins;
+
+  std::size_t max_connections = 16384;
+  std::size_t max_header_bytes = 32 << 10;
+  std::size_t max_body_bytes = 16 << 20;
+  std::size_t max_stored_responses = 4096;
+  std::size_t max_stored_bytes = 128 << 20;
+
+  // For each WebSocket.
+  std::size_t max_message_bytes = 16 << 20;  // Also for its queued creates together.
+  std::size_t max_lanes = 256;
+  std::size_t max_queued_creates = 256;
+  std::size_t max_unsent_bytes = 8 << 20;  // Past this, its messages wait until it reads.
+
+  Timeout idle_timeout = std::chrono::seconds(120);   // Between requests on a connection.
+  Timeout header_timeout = std::chrono::seconds(30);  // From a request's first byte.
+  Timeout body_timeout = std::chrono::seconds(120);
+  Timeout stalled_reader_timeout = std::chrono::seconds(60);
+  Timeout keep_alive_interval = std::chrono::seconds(15);  // Of silence on an SSE stream.
+  Timeout ping_interval = std::chrono::seconds(120);       // Also the time to answer the ping.
+  Timeout drain_timeout = std::chrono::seconds(3);
+};
+
+}  // namespace troupe::net
