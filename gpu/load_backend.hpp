@@ -9,11 +9,15 @@ namespace troupe {
 
 enum class Quant { none, q8 };
 
+/// The CPU's kernels. The slower ones are for tests and for ruling out a fault in the fastest.
+enum class KernelChoice { fastest, portable, reference };
+
 struct BackendOptions {
   Quant quant = Quant::none;
   int threads = 0;          // 0: one for each usable core.
   int max_model_len = 0;    // 0: the model's own.
   int kv_cache_tokens = 0;  // 0: chosen from the context length and the free memory.
+  KernelChoice kernels = KernelChoice::fastest;
 };
 
 /// Loads a checkpoint folder. Throws std::runtime_error with one line: the file, and the remedy.

@@ -1,3 +1,29 @@
 subdir('sampling')
 
-gpu_dep = declare_dependency(dependencies: [json_dep, sampling_dep])
+# One source, compiled for each instruction set. Level 3 unrolls the tiles into registers.
+kernel_sets = {'portable': []}
+if host_machine.cpu_family() == 'x86_64'
+  kernel_sets += {'avx2': ['-DTROUPE_AVX2', '-mavx2', '-mfma', '-mf16c']}
+endif
+kernel_libs = []
+foreach name, flags : kernel_sets
+  kernel_libs += static_library('kernels-' + name,
+    'cpu/kernels/attention.cpp', 'cpu/kernels/products.cpp', 'cpu/kernels/rows.cpp',
+    cpp_args: ['-DTROUPE_ISA=' + name, '-fno-math-errno', flags],
+    dependencies: common_dep,
+    override_options: ['optimization=3'])
+endforeach
+kernel_libs += static_library('packing', 'cpu/packed_matrix.cpp',
+  dependencies: common_dep,
+  override_options: ['optimization=3'])
+
+gpu_lib = static_library('gpu',
+  'capacity.cpp', 'decoder.cpp', 'load_backend.cpp', 'weights.cpp',
+  'model/config.cpp', 'model/family.cpp', 'model/safetensors.cpp', 'model/tensor.cpp',
+  'cpu/attention.cpp', 'cpu/choose_operations.cpp', 'cpu/cpu_backend.cpp', 'cpu/host.cpp',
+  'cpu/memory.cpp', 'cpu/paged_cache.cpp', 'cpu/reference_operations.cpp', 'cpu/thread_pool.cpp',
+  'cpu/vector_operations.cpp',
+  link_with: kernel_libs,
+  dependencies: [json_dep, sampling_dep])
+
+gpu_dep = declare_dependency(link_with: gpu_lib, dependencies: [json_dep, sampling_dep])

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <vector>
+
+#include "gpu/cpu/paged_cache.hpp"
+#include "gpu/cpu/thread_pool.hpp"
+
+namespace troupe::cpu {
+
+/// Spreads attention over the threads. Every query merges the same tiles in the same order, however
+/// the work is divided.
+class Attention {
+ public:
+  Attention(const Kernels& kernels, ThreadPool& pool)
+      : kernels_(kernels), pool_(pool), scratch_(pool.size()) {}
+
+  /// As `Operations::attend`.
+  void run(Activations qkv, std::span<const TokenRun> runs, const PagedCache& cache, int layer,
+           Activations out);
+
+ private:
+  /// A few tokens' queries that share a KV head. Its rows are ordered by token, then by head.
+  struct Group {
+    TokenRun tokens;
+    int kv_head = 0;
+    int first_output = 0;
+    int rows = 0;
+    int tile_count = 0;
+  };
+
+  struct alignas(128) Scratch {
+    std::vector<float> queries;
+    std::vector<int> key_counts;
+    std::vector<float> partials;
+    std::vector<float> totals;
+  };
+
+  struct Call {
+    Activations qkv;
+    const PagedCache& cache;
+    int layer;
+    Activations out;
+
+    int partial_size() const { return cache.padded_dim() + partial_extra; }
+  };
+
+  void make_groups(std::span<const TokenRun> runs, const HeadShape& heads);
+  bool is_worth_splitting(const Call& call) const;
+  void run_whole(const Call& call);
+  void run_split(const Call& call);
+
+  void read_queries(const Call& call, const Group& group, Scratch& scratch) const;
+  void attend_tile(const Call& call, const Group& group, int tile, Scratch& scratch,
+                   float* partials) const;
+  void merge_tile(const Call& call, const Group& group, int tile, const float* partials,
+                  Scratch& scratch) const;
+  void write_results(const Call& call, const Group& group, const Scratch& scratch) const;
+
+  const Kernels& kernels_;
+  ThreadPool& pool_;
+  std::vector<Scratch> scratch_;
+  std::vector<Group> groups_;
+  std::vector<float> split_partials_;
+};
+
+}  // namespace troupe::cpu

@@ -1,0 +1,123 @@
+#include "gpu/cpu/cpu_backend.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <numeric>
+#include <set>
+#include <stdexcept>
+
+#include "gpu/capacity.hpp"
+#include "gpu/cpu/host.hpp"
+#include "gpu/cpu/operation_sets.hpp"
+#include "gpu/sampling/sampler.hpp"
+
+namespace troupe::cpu {
+namespace {
+
+constexpr int max_threads = 1024;
+
+int choose_threads(const BackendOptions& options) {
+  if (options.threads > max_threads) {
+    throw std::runtime_error(
+        fmt::format("--threads {} is above the limit of {}; there are {} cores", options.threads,
+                    max_threads, usable_cores()));
+  }
+  return options.threads > 0 ? options.threads : std::min(usable_cores(), max_threads);
+}
+
+std::vector<const Kernels*> candidates(KernelChoice choice) {
+  if (choice == KernelChoice::fastest) return supported_kernels();
+  if (choice == KernelChoice::portable) return {&portable::kernels};
+  return {};
+}
+
+/// Times all threads fetching each cache line of the first weights: more than a cache holds.
+double measure_read_rate(std::span<const Matrix* const> matrices, ThreadPool& pool) {
+  constexpr std::size_t piece_bytes = 256 << 10;
+  constexpr std::size_t max_bytes = 384 << 20;
+  constexpr std::size_t line_bytes = 64;
+  constexpr std::size_t prefetch_bytes = 2048;
+  std::vector<std::span<const std::byte>> pieces;
+  std::size_t bytes = 0;
+  for (const Matrix* matrix : matrices) {
+    for (auto rest = matrix->memory(); !rest.empty() && bytes < max_bytes;) {
+      pieces.push_back(rest.first(std::min(piece_bytes, rest.size())));
+      rest = rest.subspan(pieces.back().size());
+      bytes += pieces.back().size();
+    }
+  }
+  const auto start = std::chrono::steady_clock::now();
+  pool.run(static_cast<int>(pieces.size()), [&](int index, int) {
+    const std::span<const std::byte> piece = pieces[index];
+    const volatile std::byte* data = piece.data();
+    for (std::size_t i = 0; i < piece.size(); i += line_bytes) {
+      __builtin_prefetch(&piece[std::min(i + prefetch_bytes, piece.size() - 1)]);
+      [[maybe_unused]] const std::byte value = data[i];
+    }
+  });
+  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+  return time.count() > 0 ? static_cast<double>(bytes) / time.count() : 0;
+}
+
+}  // namespace
+
+CpuBackend::CpuBackend(const Checkpoint& checkpoint, const ModelConfig& config,
+                       const BackendOptions& options)
+    : pool_(choose_threads(options)),
+      operations_(
+          choose_operations(candidates(options.kernels), options.quant, pool_, report_.warnings)),
+      weights_(load_weights(checkpoint, config, options.quant, *operations_)),
+      capacity_(choose_capacity(config, options, free_memory_bytes(), report_.warnings)),
+      decoder_(config, weights_, *operations_, capacity_),
+      job_logits_(pool_.size()) {
+  fill_report(config);
+}
+
+void CpuBackend::fill_report(const ModelConfig& config) {
+  const std::vector<const Matrix*> matrices = weights_.step_matrices();
+  std::set<std::string_view> formats;
+  for (const Matrix* matrix : matrices) {
+    formats.insert(matrix->format());
+    report_.weight_bytes_per_step += std::ssize(matrix->memory());
+  }
+  report_.weight_bytes = report_.weight_bytes_per_step;
+  if (weights_.embedding != weights_.head) {
+    report_.weight_bytes += std::ssize(weights_.embedding->memory());
+  }
+  report_.device = fmt::format("CPU, {} thread{}", pool_.size(), pool_.size() == 1 ? "" : "s");
+  report_.instruction_set = operations_->name();
+  report_.weight_format = fmt::format("{}", fmt::join(formats, "+"));
+  report_.kv_bytes_per_token = kv_bytes_per_token(config);
+  report_.read_bytes_per_second = measure_read_rate(matrices, pool_);
+}
+
+std::vector<SampleResult> CpuBackend::sample(std::span<const SampleJob> jobs) {
+  std::vector<int> order(jobs.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](int job) { return jobs[job].output; });
+
+  std::vector<SampleResult> results(jobs.size());
+  for (std::span<const int> rest = order; !rest.empty();) {
+    // The head runs once for a bounded group of distinct outputs, and serves all of their jobs.
+    std::vector<int> outputs;
+    std::vector<int> places;
+    for (const int job : rest) {
+      if (outputs.empty() || outputs.back() != jobs[job].output) {
+        if (outputs.size() == Decoder::max_logit_outputs) break;
+        outputs.push_back(jobs[job].output);
+      }
+      places.push_back(static_cast<int>(outputs.size()) - 1);
+    }
+    const Activations logits = decoder_.logits(outputs);
+    pool_.run(static_cast<int>(places.size()), [&](int i, int thread) {
+      job_logits_[thread].assign(logits.token(places[i]), logits.token(places[i] + 1));
+      results[rest[i]] = sample_logits(job_logits_[thread], jobs[rest[i]]);
+    });
+    rest = rest.subspan(places.size());
+  }
+  return results;
+}
+
+}  // namespace troupe::cpu

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+
+#include "gpu/cpu/thread_pool.hpp"
+#include "gpu/decoder.hpp"
+#include "gpu/load_backend.hpp"
+#include "gpu/model/safetensors.hpp"
+
+namespace troupe::cpu {
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(const Checkpoint& checkpoint, const ModelConfig& config,
+             const BackendOptions& options);
+
+  Capacity capacity() const override { return capacity_; }
+  DeviceReport report() const override { return report_; }
+  void forward(std::span<const ForwardRow> rows) override { decoder_.forward(rows); }
+  std::vector<SampleResult> sample(std::span<const SampleJob> jobs) override;
+
+  Decoder& decoder() { return decoder_; }
+
+ private:
+  void fill_report(const ModelConfig& config);
+
+  DeviceReport report_;
+  ThreadPool pool_;
+  std::unique_ptr<Operations> operations_;
+  Weights weights_;
+  Capacity capacity_;
+  Decoder decoder_;
+  std::vector<std::vector<float>> job_logits_;  // For each thread: the sampler overwrites them.
+};
+
+}  // namespace troupe::cpu

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+namespace troupe::cpu {
+
+// `root` is where /proc and /sys are found. Both versions of cgroups are understood.
+
+/// The cores that this thread may run on, or the container's CPU quota, rounded up, if lower.
+int usable_cores(const std::filesystem::path& root = "/");
+
+/// What could be taken without swapping and within the container's limit.
+std::int64_t free_memory_bytes(const std::filesystem::path& root = "/");
+
+}  // namespace troupe::cpu

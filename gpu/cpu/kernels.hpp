@@ -1,0 +1,111 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "gpu/cpu/q8.hpp"
+
+// The single-threaded inner loops of the vector operations, and the layouts that they read. In each
+// of them an output is one chain of operations in a fixed order, whatever is computed beside it.
+
+namespace troupe::cpu {
+
+/// A panel is this many rows of a matrix, interleaved column by column, so that a vector holds
+/// running sums of different outputs and no sum crosses lanes. F32 and F16 keep the rows in order.
+inline constexpr int panel_rows = 16;
+
+/// Where a panel keeps a row's BF16 value: rows r and r + 8 share a word, so that one shift and one
+/// mask widen all sixteen.
+[[gnu::always_inline]] constexpr int bf16_slot(int row) {
+  return row % 8 * 2 + row / 8;
+}
+
+// A quad is the values i, i + 8, i + 16 and i + 24 of a block: two from each half.
+inline constexpr int q8_quads = q8_block / 4;
+
+/// 32 columns of a panel.
+struct Q8Weights {
+  std::uint32_t quads[q8_quads][panel_rows];  // Each byte is its value plus 128.
+  std::uint16_t scales[panel_rows];           // BF16, by `bf16_slot`.
+};
+
+/// 32 columns of a token.
+struct Q8Inputs {
+  std::uint32_t quads[q8_quads];
+  std::uint32_t
+      offsets;  // For each half, -128 times its sum, in 16 bits: cancels the weights' 128.
+  float scale;
+};
+
+/// One panel times some tokens: out[token * out_stride + row].
+struct Product {
+  const void* panel;
+  const void* inputs;  // [tokens][depth]
+  int depth;           // In floats, or in Q8 blocks.
+  int tokens;
+  float* out;
+  int out_stride;
+};
+
+struct ProductKernels {
+  void (*multiply_f32)(const Product&);
+  void (*multiply_f16)(const Product&);
+  void (*multiply_bf16)(const Product&);
+  void (*multiply_q8)(const Product&);
+  /// Both pad the last block with zeros.
+  void (*quantize_inputs)(const float* values, int count, Q8Inputs* out);
+  void (*quantize_weights)(const float* values, int count, int row, Q8Weights* panel);
+};
+
+/// Attention takes a softmax over each tile of positions, and merges the tiles in order. Tiles
+/// begin at fixed positions, so any thread may compute one, for a prompt or for a decoded token.
+inline constexpr int tile_pages = 8;
+inline constexpr int tile_positions = tile_pages * panel_rows;
+
+/// A block is one page of one KV head, in F16: its keys as a panel [head_dim][16 positions], then
+/// its values as panels [padded_dim / 16][16 positions][16].
+struct KvTile {
+  const std::uint16_t* blocks[tile_pages + 1];  // The one after the last in use is only prefetched.
+  int head_dim;
+  int padded_dim;
+};
+
+/// A partial result is `padded_dim` weighted values, then the largest score, then the weights' sum.
+inline constexpr int partial_extra = 2;
+
+struct AttentionKernels {
+  /// `queries` is [rows][head_dim], already scaled. Row r sees the tile's first `key_counts[r]`
+  /// positions: at least one, and no fewer than the row before.
+  void (*attend_tile)(const KvTile& tile, const float* queries, const int* key_counts, int rows,
+                      float* partials);
+  void (*merge)(const float* partial, int padded_dim, float* total);
+};
+
+/// Sources of 16-bit values need not be aligned.
+struct RowKernels {
+  void (*widen_f16)(const void* in, int count, float* out);
+  void (*widen_bf16)(const void* in, int count, float* out);
+  void (*narrow_f16)(const float* in, int count, std::uint16_t* out);
+  void (*add)(const float* in, int count, float* sum);
+  void (*scale)(const float* in, float factor, int count, float* out);
+  void (*gate)(const float* gates, const float* ups, int count, float* out);
+  void (*normalize)(const float* in, const float* weight, float epsilon, int count, float* out);
+  void (*rotate)(const float* rotation, int head_dim, float* head);
+};
+
+struct Kernels {
+  const char* name;
+  const ProductKernels& products;
+  const AttentionKernels& attention;
+  const RowKernels& rows;
+};
+
+// kernels/ is compiled once for each of these. Only x86-64 builds have the second.
+namespace portable {
+extern const Kernels kernels;
+}
+namespace avx2 {
+extern const Kernels kernels;
+}
+
+}  // namespace troupe::cpu

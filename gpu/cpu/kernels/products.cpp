@@ -1,0 +1,165 @@
+#include "gpu/cpu/kernels/panel.hpp"
+
+namespace troupe::cpu::TROUPE_ISA {
+namespace {
+
+// Panels follow one another, so this also reaches into the next one.
+constexpr int prefetch_bytes = 2048;
+
+template <class Format, int Tokens>
+[[gnu::noinline]] void multiply_tile(const Product& product, std::ptrdiff_t first) {
+  const auto* panel = static_cast<const typename Format::Element*>(product.panel);
+  const float* inputs = static_cast<const float*>(product.inputs) + first * product.depth;
+  Sums<Tokens> sums;
+  sums.template accumulate<Format>(panel, inputs, product.depth, product.depth,
+                                   {panel, prefetch_bytes, panel_rows * sizeof *panel});
+  sums.write(product.out + first * product.out_stride, product.out_stride);
+}
+
+template <class Format>
+void multiply(const Product& product) {
+  for_each_tile<float_tile>(0, product.tokens, [&]<int Tokens>(int first) {
+    multiply_tile<Format, Tokens>(product, first);
+  });
+}
+
+Shorts repeat_word(std::uint32_t word) {
+  return as<Shorts>(word + Words{});
+}
+
+template <int Tokens>
+[[gnu::noinline]] void multiply_q8_tile(const Product& product, std::ptrdiff_t first) {
+  const std::ptrdiff_t depth = product.depth;
+  const auto* weights = static_cast<const Q8Weights*>(product.panel);
+  const Q8Inputs* inputs = static_cast<const Q8Inputs*>(product.inputs) + first * depth;
+  Sums<Tokens> sums;
+  for (const Q8Weights* end = weights + depth; weights != end; ++weights, ++inputs) {
+    Prefetch prefetch(weights, prefetch_bytes, sizeof weights->quads[0]);
+    Shorts dots[Tokens][panel_vectors];
+    for (int t = 0; t < Tokens; ++t) {
+      for (Shorts& dot : dots[t]) dot = repeat_word(inputs[t * depth].offsets);
+    }
+#pragma GCC unroll 8
+    for (int quad = 0; quad < q8_quads; ++quad) {
+      prefetch.next();
+      Shorts bytes[panel_vectors];
+      for (int v = 0; v < panel_vectors; ++v) {
+        bytes[v] = load<Shorts>(&weights->quads[quad][v * lanes]);
+      }
+      for (int t = 0; t < Tokens; ++t) {
+        const Shorts input = repeat_word(inputs[t * depth].quads[quad]);
+        for (int v = 0; v < panel_vectors; ++v) {
+          dots[t][v] = add_byte_products(bytes[v], input, dots[t][v]);
+        }
+      }
+    }
+    prefetch.next();
+    const Column scales = Bf16Format::widen(weights->scales);
+    for (int t = 0; t < Tokens; ++t) {
+      const Floats input_scale = splat(inputs[t * depth].scale);
+      for (int v = 0; v < panel_vectors; ++v) {
+        const auto dot = __builtin_convertvector(add_halves(dots[t][v]), Floats);
+        Floats& sum = sums.tokens[t].vectors[v];
+        sum = multiply_add(dot, scales.vectors[v] * input_scale, sum);
+      }
+    }
+  }
+  sums.write(product.out + first * product.out_stride, product.out_stride);
+}
+
+void multiply_q8(const Product& product) {
+  for_each_tile<q8_tile>(0, product.tokens,
+                         [&]<int Tokens>(int first) { multiply_q8_tile<Tokens>(product, first); });
+}
+
+/// The values of `lanes` quads, from quad `first` on.
+struct Quads {
+  Floats bytes[4];
+
+  Quads(const float* block, int first) {
+    for (int i = 0; i < 4; ++i) bytes[i] = load(block + i * q8_quads + first);
+  }
+
+  Words round(int byte, float inverse_scale) const {
+    return as<Words>(bytes[byte] * inverse_scale + rounding_shift);
+  }
+
+  Words pack(float inverse_scale) const {
+    Words packed{};
+    for (int i = 0; i < 4; ++i) packed |= (round(i, inverse_scale) & 255) << 8 * i;
+    return packed;
+  }
+};
+
+template <bool LimitPairs>
+float block_scale(const float* block) {
+  Floats peak{}, low{}, high{};
+  for (int first = 0; first < q8_quads; first += lanes) {
+    const auto [a, b, c, d] = Quads(block, first).bytes;
+    peak = greatest(
+        peak, greatest(greatest(magnitude(a), magnitude(b)), greatest(magnitude(c), magnitude(d))));
+    if (LimitPairs) peak = greatest(peak, greatest(magnitude(a + b), magnitude(c + d)));
+    low += a * a + b * b;
+    high += c * c + d * d;
+  }
+  return q8_scale(lane_max(peak), lane_sum(low), lane_sum(high));
+}
+
+/// Calls `body(values, block number, scale)`.
+template <bool LimitPairs, class Body>
+void for_each_block(const float* values, int count, const Body& body) {
+  const int whole = count / q8_block;
+  // Finding a scale is one long chain of dependent steps; several in a row overlap.
+  constexpr int batch = 8;
+  for (int first = 0; first < whole; first += batch) {
+    const float* block = values + first * q8_block;
+    const int blocks = least(batch, whole - first);
+    float scales[batch];
+    for (int i = 0; i < blocks; ++i) scales[i] = block_scale<LimitPairs>(block + i * q8_block);
+    for (int i = 0; i < blocks; ++i) body(block + i * q8_block, first + i, scales[i]);
+  }
+  if (count % q8_block == 0) return;
+  float padded[q8_block] = {};
+  __builtin_memcpy(padded, values + whole * q8_block, count % q8_block * sizeof(float));
+  body(padded, whole, block_scale<LimitPairs>(padded));
+}
+
+void quantize_inputs(const float* values, int count, Q8Inputs* out) {
+  for_each_block<true>(values, count, [=](const float* block, int index, float scale) {
+    const float inverse = 1 / scale;
+    Shorts sums{};
+    for (int first = 0; first < q8_quads; first += lanes) {
+      const Words quads = Quads(block, first).pack(inverse);
+      store(quads, out[index].quads + first);
+      sums = add_byte_products(repeat_word(0x01010101), as<Shorts>(quads), sums);
+    }
+    out[index].offsets = fold(as<Words>(-(sums << 7)), [](Words left, Words right) {
+      return as<Words>(as<Shorts>(left) + as<Shorts>(right));
+    });
+    out[index].scale = scale;
+  });
+}
+
+void quantize_weights(const float* values, int count, int row, Q8Weights* panel) {
+  for_each_block<false>(values, count, [=](const float* block, int index, float exact_scale) {
+    const float scale = q8_weight_scale(exact_scale);
+    for (int first = 0; first < q8_quads; first += lanes) {
+      const Words quads = Quads(block, first).pack(1 / scale) ^ 0x80808080;
+      for (int i = 0; i < lanes; ++i) panel[index].quads[first + i][row] = quads[i];
+    }
+    panel[index].scales[bf16_slot(row)] = as<std::uint32_t>(scale) >> 16;
+  });
+}
+
+}  // namespace
+
+constinit const ProductKernels product_kernels = {
+    .multiply_f32 = multiply<F32Format>,
+    .multiply_f16 = multiply<F16Format>,
+    .multiply_bf16 = multiply<Bf16Format>,
+    .multiply_q8 = multiply_q8,
+    .quantize_inputs = quantize_inputs,
+    .quantize_weights = quantize_weights,
+};
+
+}  // namespace troupe::cpu::TROUPE_ISA

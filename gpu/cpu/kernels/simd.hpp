@@ -1,0 +1,143 @@
+#pragma once
+
+// The few vector primitives that differ between processors. The files of this folder are compiled
+// once for each instruction set, into the namespace TROUPE_ISA. They call no inline function from
+// outside it, because the linker could keep a copy that the processor cannot run.
+
+#include <cstdint>
+
+#include "gpu/cpu/kernels.hpp"
+
+#if defined(TROUPE_AVX2)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#else
+#include "gpu/model/tensor.hpp"
+#endif
+
+namespace troupe::cpu::TROUPE_ISA {
+
+// Tiles are as many tokens as leave their sums in registers.
+#if defined(TROUPE_AVX2)
+inline constexpr const char* isa_name = "AVX2";
+inline constexpr int lanes = 8;
+inline constexpr int float_tile = 6;
+inline constexpr int q8_tile = 4;
+#elif defined(__aarch64__)
+inline constexpr const char* isa_name = "NEON";
+inline constexpr int lanes = 4;
+inline constexpr int float_tile = 4;
+inline constexpr int q8_tile = 4;
+#else
+inline constexpr const char* isa_name = "portable";
+inline constexpr int lanes = 4;
+inline constexpr int float_tile = 3;
+inline constexpr int q8_tile = 2;
+#endif
+
+using Floats = float __attribute__((vector_size(4 * lanes)));
+using Ints = std::int32_t __attribute__((vector_size(4 * lanes)));
+using Words = std::uint32_t __attribute__((vector_size(4 * lanes)));
+using Shorts = std::uint16_t __attribute__((vector_size(4 * lanes)));
+using Halves = std::uint16_t __attribute__((vector_size(2 * lanes)));  // One for each float.
+
+template <class To, class From>
+To as(From value) {
+  return __builtin_bit_cast(To, value);
+}
+
+inline Floats splat(float value) {
+  return value - Floats{};
+}
+
+#if defined(TROUPE_AVX2)
+
+inline Floats multiply_add(Floats left, Floats right, Floats sum) {
+  return _mm256_fmadd_ps(left, right, sum);
+}
+
+inline Floats widen_f16(Halves bits) {
+  return _mm256_cvtph_ps(as<__m128i>(bits));
+}
+
+inline Floats widen_bf16(Halves bits) {
+  return as<Floats>(as<Words>(_mm256_cvtepu16_epi32(as<__m128i>(bits))) << 16);
+}
+
+inline Halves narrow_f16(Floats values) {
+  return as<Halves>(_mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+}
+
+/// Adds to each 16-bit lane the two products of its unsigned weights and signed inputs.
+inline Shorts add_byte_products(Shorts weights, Shorts inputs, Shorts sum) {
+  sum += as<Shorts>(_mm256_maddubs_epi16(as<__m256i>(weights), as<__m256i>(inputs)));
+  // Otherwise GCC regroups the integer sums, computes all the products first and spills them.
+  asm("" : "+x"(sum));
+  return sum;
+}
+
+/// The sum of each word's two signed halves.
+inline Ints add_halves(Shorts sums) {
+  return as<Ints>(_mm256_madd_epi16(as<__m256i>(sums), _mm256_set1_epi16(1)));
+}
+
+#else
+
+#if defined(__aarch64__)
+
+inline Floats multiply_add(Floats left, Floats right, Floats sum) {
+  return vfmaq_f32(sum, left, right);
+}
+
+inline Floats widen_f16(Halves bits) {
+  return vcvt_f32_f16(as<float16x4_t>(bits));
+}
+
+inline Halves narrow_f16(Floats values) {
+  return as<Halves>(vcvt_f16_f32(values));
+}
+
+#else
+
+inline Floats multiply_add(Floats left, Floats right, Floats sum) {
+  return left * right + sum;
+}
+
+inline Floats widen_f16(Halves bits) {
+  const Ints wide = __builtin_convertvector(bits, Ints);
+  const Ints magnitude = (wide & 0x7fff) << 13;
+  const Ints subnormal = as<Ints>(as<Floats>(magnitude + (113 << 23)) - 0x1p-14F);
+  const Ints finite = magnitude < (1 << 23) ? subnormal : magnitude + (112 << 23);
+  const Ints special = (magnitude >= (31 << 23)) & (255 << 23);
+  return as<Floats>(as<Words>(finite | special) | as<Words>(wide & 0x8000) << 16);
+}
+
+inline Halves narrow_f16(Floats values) {
+  return Halves{to_f16(values[0]), to_f16(values[1]), to_f16(values[2]), to_f16(values[3])};
+}
+
+#endif
+
+inline Floats widen_bf16(Halves bits) {
+  return as<Floats>(__builtin_convertvector(bits, Words) << 16);
+}
+
+inline Shorts add_byte_products(Shorts weights, Shorts inputs, Shorts sum) {
+  using Signed = std::int16_t __attribute__((vector_size(4 * lanes)));
+  const auto low = as<Shorts>(as<Signed>(inputs << 8) >> 8);
+  const auto high = as<Shorts>(as<Signed>(inputs) >> 8);
+  return sum + (weights & 255) * low + (weights >> 8) * high;
+}
+
+inline Ints add_halves(Shorts sums) {
+  return (as<Ints>(as<Words>(sums) << 16) >> 16) + (as<Ints>(sums) >> 16);
+}
+
+#endif
+
+extern const ProductKernels product_kernels;
+extern const AttentionKernels attention_kernels;
+extern const RowKernels row_kernels;
+
+}  // namespace troupe::cpu::TROUPE_ISA

@@ -1,0 +1,221 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "gpu/cpu/host_operations.hpp"
+#include "gpu/cpu/operation_sets.hpp"
+
+namespace troupe::cpu {
+namespace {
+
+/// Adds in the order of a vector's lanes: a scale that differed in its last bit could round a value
+/// the other way, and comparisons with the reference would have to allow for that.
+float sum_squares(const float* half) {
+  std::array<float, q8_pair_distance> sums{};
+  for (int i = 0; i < q8_pair_distance; ++i) {
+    sums[i] = half[i] * half[i] + half[i + q8_pair_distance] * half[i + q8_pair_distance];
+  }
+  for (int distance = q8_pair_distance / 2; distance > 0; distance /= 2) {
+    for (int i = 0; i < distance; ++i) sums[i] += sums[i + distance];
+  }
+  return sums[0];
+}
+
+enum class Role { weights, inputs };
+
+/// Replaces each value by the nearest that Q8 can hold.
+void round_to_q8(std::span<float> values, Role role) {
+  for (std::size_t first = 0; first < values.size(); first += q8_block) {
+    const auto part = values.subspan(first, std::min<std::size_t>(q8_block, values.size() - first));
+    std::array<float, q8_block> block{};
+    std::ranges::copy(part, block.begin());
+    float peak = 0;
+    for (int i = 0; i < q8_block; ++i) {
+      peak = std::max(peak, std::abs(block[i]));
+      if (role == Role::inputs) {
+        peak = std::max(peak, std::abs(block[i] + block[i ^ q8_pair_distance]));
+      }
+    }
+    float scale = q8_scale(peak, sum_squares(block.data()), sum_squares(block.data() + q8_half));
+    if (role == Role::weights) scale = q8_weight_scale(scale);
+    for (float& value : part) value = std::nearbyint(value * (1 / scale)) * scale;
+  }
+}
+
+struct PlainMatrix final : Matrix {
+  std::string_view format() const override { return quantized ? "Q8" : "F32"; }
+  std::span<const std::byte> memory() const override { return std::as_bytes(std::span(values)); }
+
+  std::span<const float> row(int index) const {
+    return std::span(values).subspan(index * columns, columns);
+  }
+
+  double dot(int index, std::span<const float> input) const {
+    const float* weights = row(index).data();
+    double sum = bias.empty() ? 0 : bias[index];
+    for (std::size_t i = 0; i < columns; ++i) sum += double{weights[i]} * input[i];
+    return sum;
+  }
+
+  std::vector<float> values;
+  std::vector<float> bias;
+  std::size_t columns = 0;
+  bool quantized = false;
+  bool gated = false;
+};
+
+/// [page][layer][position in the page][keys, then values]
+struct PlainCache final : KvCache {
+  explicit PlainCache(const KvShape& kv_shape) : shape(kv_shape), data(map_memory(bytes())) {}
+
+  std::size_t bytes() const {
+    return sizeof(std::uint16_t) * shape.page_count * shape.layer_count * page_tokens * 2 *
+           shape.heads.kv_width();
+  }
+  std::span<std::byte> memory() override { return {data.get(), bytes()}; }
+
+  std::uint16_t* slot(std::span<const PageId> pages, int position, int layer) const {
+    const std::size_t page = pages[position / page_tokens];
+    const auto index = (page * shape.layer_count + layer) * page_tokens + position % page_tokens;
+    return reinterpret_cast<std::uint16_t*>(data.get()) + index * 2 * shape.heads.kv_width();
+  }
+
+  KvShape shape;
+  std::shared_ptr<std::byte> data;
+};
+
+void attend_head(const float* query, const PlainCache& cache, std::span<const PageId> pages,
+                 int length, int layer, int kv_head, float* out) {
+  const HeadShape& heads = cache.shape.heads;
+  const int dim = heads.head_dim;
+  std::vector<double> scores(length);
+  for (int position = 0; position < length; ++position) {
+    const std::uint16_t* key = cache.slot(pages, position, layer) + kv_head * dim;
+    for (int i = 0; i < dim; ++i) scores[position] += double{query[i]} * from_f16(key[i]);
+    scores[position] /= std::sqrt(dim);
+  }
+  const double peak = *std::ranges::max_element(scores);
+  double total = 0;
+  std::vector<double> sums(dim);
+  for (int position = 0; position < length; ++position) {
+    const auto* value = cache.slot(pages, position, layer) + heads.kv_width() + kv_head * dim;
+    const double weight = std::exp(scores[position] - peak);
+    total += weight;
+    for (int i = 0; i < dim; ++i) sums[i] += weight * from_f16(value[i]);
+  }
+  for (int i = 0; i < dim; ++i) out[i] = static_cast<float>(sums[i] / total);
+}
+
+class ReferenceOperations final : public HostOperations {
+ public:
+  std::string_view name() const override { return "scalar reference"; }
+
+  std::unique_ptr<Matrix> load_matrix(const MatrixSource& source, Quant quant) override {
+    auto matrix = std::make_unique<PlainMatrix>();
+    matrix->columns = source.weights.front().columns;
+    matrix->quantized = quant == Quant::q8;
+    matrix->gated = source.gated;
+    const auto join = [](const std::vector<Tensor>& parts, std::vector<float>& out) {
+      for (const Tensor& part : parts) {
+        const std::vector<float> values = to_floats(part);
+        out.insert(out.end(), values.begin(), values.end());
+      }
+    };
+    join(source.weights, matrix->values);
+    join(source.biases, matrix->bias);
+    for (std::size_t i = 0; matrix->quantized && i < matrix->values.size(); i += matrix->columns) {
+      round_to_q8(std::span(matrix->values).subspan(i, matrix->columns), Role::weights);
+    }
+    return matrix;
+  }
+
+  std::unique_ptr<KvCache> make_cache(const KvShape& shape) override {
+    return std::make_unique<PlainCache>(shape);
+  }
+
+  void embed(const Matrix& table, std::span<const TokenId> ids, Activations out) override {
+    for (int token = 0; token < out.tokens; ++token) {
+      std::ranges::copy(static_cast<const PlainMatrix&>(table).row(ids[token]), out.token(token));
+    }
+  }
+
+  void normalize(Activations in, const Buffer& weight, float epsilon, Activations out) override {
+    for (int token = 0; token < in.tokens; ++token) {
+      const float* values = in.token(token);
+      double squares = 0;
+      for (int i = 0; i < in.width; ++i) squares += double{values[i]} * values[i];
+      const double factor = 1 / std::sqrt(squares / in.width + epsilon);
+      for (int i = 0; i < in.width; ++i) {
+        out.token(token)[i] = static_cast<float>(values[i] * factor * weight.get()[i]);
+      }
+    }
+  }
+
+  void project(const Matrix& matrix, Activations in, Activations out) override {
+    std::fill(out.data, out.token(out.tokens), 0.0F);
+    project_add(matrix, in, out);
+  }
+
+  void project_add(const Matrix& matrix, Activations in, Activations sum) override {
+    const auto& plain = static_cast<const PlainMatrix&>(matrix);
+    for (int token = 0; token < in.tokens; ++token) {
+      std::vector<float> input(in.token(token), in.token(token + 1));
+      if (plain.quantized) round_to_q8(input, Role::inputs);
+      for (int row = 0; row < sum.width; ++row) {
+        double value = plain.dot(row, input);
+        if (plain.gated) value *= plain.dot(sum.width + row, input) / (1 + std::exp(-value));
+        sum.token(token)[row] += static_cast<float>(value);
+      }
+    }
+  }
+
+  void rotate_and_store(Activations qkv, std::span<const float> rotations,
+                        std::span<const TokenRun> runs, KvCache& cache, int layer) override {
+    const auto& plain = static_cast<const PlainCache&>(cache);
+    const HeadShape& heads = plain.shape.heads;
+    const int half = heads.head_dim / 2;
+    for (const TokenRun& run : runs) {
+      for (int i = 0; i < run.count; ++i) {
+        float* token = qkv.token(run.first_token + i);
+        const float* cosines = rotations.data() + (run.first_token + i) * heads.head_dim;
+        const float* sines = cosines + half;
+        for (int head = 0; head < heads.query_heads + heads.kv_heads; ++head) {
+          float* values = token + head * heads.head_dim;
+          for (int pair = 0; pair < half; ++pair) {
+            const float x = values[pair];
+            const float y = values[pair + half];
+            values[pair] = x * cosines[pair] - y * sines[pair];
+            values[pair + half] = y * cosines[pair] + x * sines[pair];
+          }
+        }
+        std::transform(token + heads.query_width(), token + qkv.width,
+                       plain.slot(run.pages, run.first_position + i, layer), to_f16);
+      }
+    }
+  }
+
+  void attend(Activations qkv, std::span<const TokenRun> runs, const KvCache& cache, int layer,
+              Activations out) override {
+    const auto& plain = static_cast<const PlainCache&>(cache);
+    const HeadShape& heads = plain.shape.heads;
+    int output = 0;
+    for (const TokenRun& run : runs) {
+      for (int i = 0; i < run.count; ++i, ++output) {
+        for (int head = 0; head < heads.query_heads; ++head) {
+          const int offset = head * heads.head_dim;
+          attend_head(qkv.token(run.first_token + i) + offset, plain, run.pages,
+                      run.first_position + i + 1, layer, head / heads.group_size(),
+                      out.token(output) + offset);
+        }
+      }
+    }
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Operations> make_reference_operations() {
+  return std::make_unique<ReferenceOperations>();
+}
+
+}  // namespace troupe::cpu

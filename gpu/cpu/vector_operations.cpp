@@ -1,0 +1,153 @@
+#include <algorithm>
+
+#include "gpu/cpu/attention.hpp"
+#include "gpu/cpu/host_operations.hpp"
+#include "gpu/cpu/operation_sets.hpp"
+#include "gpu/cpu/packed_matrix.hpp"
+#include "gpu/cpu/paged_cache.hpp"
+
+namespace troupe::cpu {
+namespace {
+
+constexpr int strip_rows = PackedMatrix::strip_rows;
+constexpr int tokens_per_piece = 8;  // Of the operations that treat each token by itself.
+
+// A product sweeps all strips for one band of tokens at a time, which stays in the L2 cache.
+constexpr int band_bytes = 256 << 10;
+constexpr int band_multiple = 12;  // Of every kernel's tile.
+constexpr int min_band_tokens = 48;
+constexpr int max_band_tokens = 192;
+
+/// Bands of equal size, since a short one would read all the weights for little work.
+int choose_band_tokens(int tokens, int token_bytes) {
+  const int fitting = band_bytes / token_bytes / band_multiple * band_multiple;
+  const int bands = divide_up(tokens, std::clamp(fitting, min_band_tokens, max_band_tokens));
+  return round_up(divide_up(tokens, bands), band_multiple);
+}
+
+class VectorOperations final : public HostOperations {
+ public:
+  VectorOperations(const Kernels& kernels, ThreadPool& pool)
+      : kernels_(kernels), pool_(pool), attention_(kernels, pool) {}
+
+  std::string_view name() const override { return kernels_.name; }
+
+  std::unique_ptr<Matrix> load_matrix(const MatrixSource& source, Quant quant) override {
+    return std::make_unique<PackedMatrix>(source, quant, kernels_, pool_, arena());
+  }
+
+  std::unique_ptr<KvCache> make_cache(const KvShape& shape) override {
+    return std::make_unique<PagedCache>(shape, kernels_);
+  }
+
+  void embed(const Matrix& table, std::span<const TokenId> ids, Activations out) override {
+    for_each_token(out.tokens, [&](int token) {
+      static_cast<const PackedMatrix&>(table).read_row(ids[token], out.token(token));
+    });
+  }
+
+  void normalize(Activations in, const Buffer& weight, float epsilon, Activations out) override {
+    for_each_token(in.tokens, [&](int token) {
+      kernels_.rows.normalize(in.token(token), weight.get(), epsilon, in.width, out.token(token));
+    });
+  }
+
+  void project(const Matrix& matrix, Activations in, Activations out) override {
+    multiply(static_cast<const PackedMatrix&>(matrix), in, out, false);
+  }
+
+  void project_add(const Matrix& matrix, Activations in, Activations sum) override {
+    multiply(static_cast<const PackedMatrix&>(matrix), in, sum, true);
+  }
+
+  void rotate_and_store(Activations qkv, std::span<const float> rotations,
+                        std::span<const TokenRun> runs, KvCache& cache, int layer) override {
+    auto& paged = static_cast<PagedCache&>(cache);
+    const HeadShape& heads = paged.heads();
+    const int dim = heads.head_dim;
+    // A thread takes whole KV heads, so that no two write to the same panel of keys.
+    pool_.run(heads.kv_heads, [&](int kv_head, int) {
+      for (const TokenRun& run : runs) {
+        for (int i = 0; i < run.count; ++i) {
+          const int token = run.first_token + i;
+          const float* rotation = rotations.data() + token * dim;
+          float* queries = qkv.token(token) + kv_head * heads.group_size() * dim;
+          float* key = qkv.token(token) + heads.query_width() + kv_head * dim;
+          for (int head = 0; head < heads.group_size(); ++head) {
+            kernels_.rows.rotate(rotation, dim, queries + head * dim);
+          }
+          kernels_.rows.rotate(rotation, dim, key);
+          paged.store(run.pages, run.first_position + i, layer, kv_head, key,
+                      key + heads.kv_width());
+        }
+      }
+    });
+  }
+
+  void attend(Activations qkv, std::span<const TokenRun> runs, const KvCache& cache, int layer,
+              Activations out) override {
+    attention_.run(qkv, runs, static_cast<const PagedCache&>(cache), layer, out);
+  }
+
+ private:
+  template <class Body>
+  void for_each_token(int tokens, const Body& body) {
+    pool_.run(divide_up(tokens, tokens_per_piece), [&](int piece, int) {
+      const int end = std::min(tokens, (piece + 1) * tokens_per_piece);
+      for (int token = piece * tokens_per_piece; token < end; ++token) body(token);
+    });
+  }
+
+  const Q8Inputs* quantize(Activations in, std::size_t blocks) {
+    quantized_.resize(std::max(quantized_.size(), in.tokens * blocks));
+    for_each_token(in.tokens, [&](int token) {
+      kernels_.products.quantize_inputs(in.token(token), in.width, &quantized_[token * blocks]);
+    });
+    return quantized_.data();
+  }
+
+  void multiply(const PackedMatrix& matrix, Activations in, Activations out, bool accumulate) {
+    if (in.tokens == 0) return;
+    const void* inputs = in.data;
+    std::size_t token_bytes = in.width * sizeof(float);
+    if (matrix.quantized()) {
+      inputs = quantize(in, matrix.depth());
+      token_bytes = matrix.depth() * sizeof(Q8Inputs);
+    }
+    const int band_tokens = choose_band_tokens(in.tokens, static_cast<int>(token_bytes));
+    const int strips = matrix.strip_count();
+    const int strip_outputs = matrix.gated() ? panel_rows : strip_rows;
+    pool_.run(divide_up(in.tokens, band_tokens) * strips, [&](int piece, int) {
+      const int strip = piece % strips;
+      const int first = piece / strips * band_tokens;
+      const int tokens = std::min(band_tokens, in.tokens - first);
+      alignas(64) float results[max_band_tokens * strip_rows];
+      matrix.multiply_strip(strip, static_cast<const std::byte*>(inputs) + first * token_bytes,
+                            tokens, results);
+      const int count = std::min(strip_outputs, out.width - strip * strip_outputs);
+      for (int token = 0; token < tokens; ++token) {
+        float* result = results + token * strip_rows;
+        float* target = out.token(first + token) + strip * strip_outputs;
+        if (matrix.gated()) kernels_.rows.gate(result, result + panel_rows, panel_rows, result);
+        if (accumulate) {
+          kernels_.rows.add(result, count, target);
+        } else {
+          std::copy_n(result, count, target);
+        }
+      }
+    });
+  }
+
+  const Kernels& kernels_;
+  ThreadPool& pool_;
+  Attention attention_;
+  std::vector<Q8Inputs> quantized_;
+};
+
+}  // namespace
+
+std::unique_ptr<Operations> make_vector_operations(const Kernels& kernels, ThreadPool& pool) {
+  return std::make_unique<VectorOperations>(kernels, pool);
+}
+
+}  // namespace troupe::cpu

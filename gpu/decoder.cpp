@@ -1,0 +1,136 @@
+#include "gpu/decoder.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace troupe {
+namespace {
+
+void require(bool condition, const char* rule) {
+  if (!condition) throw std::invalid_argument(std::string("invalid step: ") + rule);
+}
+
+bool all_below(std::span<const std::int32_t> numbers, int limit) {
+  return std::ranges::all_of(numbers, [&](int number) { return number >= 0 && number < limit; });
+}
+
+void append_rotation(std::span<const float> frequencies, int position, std::vector<float>& out) {
+  const auto at = static_cast<float>(position);
+  for (const float frequency : frequencies) out.push_back(std::cos(at * frequency));
+  for (const float frequency : frequencies) out.push_back(std::sin(at * frequency));
+}
+
+}  // namespace
+
+Decoder::Decoder(ModelConfig config, const Weights& weights, Operations& operations,
+                 const Capacity& capacity)
+    : config_(std::move(config)),
+      weights_(weights),
+      operations_(operations),
+      capacity_(capacity),
+      cache_(operations.make_cache({config_.layer_count, config_.heads, capacity.page_count})) {
+  const std::size_t tokens = std::max(capacity.max_step_tokens, max_logit_outputs);
+  hidden_ = operations.allocate(tokens * config_.width);
+  normed_ = operations.allocate(tokens * config_.width);
+  qkv_ = operations.allocate(tokens * config_.heads.qkv_width());
+  attended_ = operations.allocate(tokens * config_.heads.query_width());
+  gated_ = operations.allocate(tokens * config_.mlp_width);
+  output_hidden_ = operations.allocate(tokens * config_.width);
+  logits_ = operations.allocate(std::size_t{max_logit_outputs} * config_.vocab_size);
+}
+
+void Decoder::forward(std::span<const ForwardRow> rows) {
+  check(rows);
+  const Step step = flatten(rows);
+  output_count_ = static_cast<int>(step.output_tokens.size());
+  if (step.ids.empty()) return;
+
+  const Activations hidden{hidden_.get(), static_cast<int>(step.ids.size()), config_.width};
+  operations_.embed(*weights_.embedding, step.ids, hidden);
+  const int last = config_.layer_count - 1;
+  for (int layer = 0; layer < last; ++layer) {
+    finish_layer(layer, store_keys(layer, step, hidden), step.runs, hidden);
+  }
+
+  // Of the last layer, later tokens need only the keys and values.
+  const Activations qkv = store_keys(last, step, hidden);
+  if (output_count_ == 0) return;
+  const Activations outputs{output_hidden_.get(), output_count_, config_.width};
+  operations_.gather(hidden, step.output_tokens, outputs);
+  finish_layer(last, qkv, step.output_runs, outputs);
+}
+
+Activations Decoder::store_keys(int layer, const Step& step, Activations hidden) {
+  const LayerWeights& weights = weights_.layers[layer];
+  const Activations normed{normed_.get(), hidden.tokens, config_.width};
+  const Activations qkv{qkv_.get(), hidden.tokens, config_.heads.qkv_width()};
+  operations_.normalize(hidden, weights.attention_norm, config_.norm_epsilon, normed);
+  operations_.project(*weights.qkv, normed, qkv);
+  operations_.rotate_and_store(qkv, step.rotations, step.runs, *cache_, layer);
+  return qkv;
+}
+
+void Decoder::finish_layer(int layer, Activations qkv, std::span<const TokenRun> runs,
+                           Activations hidden) {
+  const LayerWeights& weights = weights_.layers[layer];
+  const Activations attended{attended_.get(), hidden.tokens, config_.heads.query_width()};
+  const Activations normed{normed_.get(), hidden.tokens, config_.width};
+  const Activations gated{gated_.get(), hidden.tokens, config_.mlp_width};
+  operations_.attend(qkv, runs, *cache_, layer, attended);
+  operations_.project_add(*weights.attention_out, attended, hidden);
+  operations_.normalize(hidden, weights.mlp_norm, config_.norm_epsilon, normed);
+  operations_.project(*weights.gate_up, normed, gated);
+  operations_.project_add(*weights.down, gated, hidden);
+}
+
+Activations Decoder::logits(std::span<const int> outputs) {
+  require(outputs.size() <= max_logit_outputs, "too many outputs at once");
+  require(all_below(outputs, output_count_), "the last forward pass has no such output");
+  const auto count = static_cast<int>(outputs.size());
+  const Activations picked{hidden_.get(), count, config_.width};
+  const Activations normed{normed_.get(), count, config_.width};
+  const Activations logits{logits_.get(), count, config_.vocab_size};
+  operations_.gather({output_hidden_.get(), output_count_, config_.width}, outputs, picked);
+  operations_.normalize(picked, weights_.final_norm, config_.norm_epsilon, normed);
+  operations_.project(*weights_.head, normed, logits);
+  return logits;
+}
+
+void Decoder::check(std::span<const ForwardRow> rows) const {
+  std::int64_t tokens = 0;
+  for (const ForwardRow& row : rows) {
+    const std::int64_t end = row.first_position + std::ssize(row.tokens);
+    const std::int64_t pages = (end + page_tokens - 1) / page_tokens;
+    require(row.first_position >= 0 && end <= capacity_.max_positions, "a row is past the context");
+    require(pages <= std::ssize(row.pages), "a row has too few pages");
+    require(all_below(row.pages.first(pages), capacity_.page_count), "a page is outside the pool");
+    require(all_below(row.tokens, config_.vocab_size), "a token is outside the vocabulary");
+    require(row.output_count >= 0 && row.output_count <= std::ssize(row.tokens),
+            "a row has more outputs than tokens");
+    tokens += std::ssize(row.tokens);
+  }
+  require(tokens <= capacity_.max_step_tokens, "too many tokens");
+}
+
+Decoder::Step Decoder::flatten(std::span<const ForwardRow> rows) const {
+  Step step;
+  for (const ForwardRow& row : rows) {
+    const auto first = static_cast<int>(step.ids.size());
+    const auto count = static_cast<int>(row.tokens.size());
+    const int silent = count - row.output_count;
+    step.runs.push_back({first, count, row.first_position, row.pages});
+    step.output_runs.push_back(
+        {first + silent, row.output_count, row.first_position + silent, row.pages});
+    for (int i = 0; i < count; ++i) {
+      step.ids.push_back(row.tokens[i]);
+      append_rotation(config_.rope_frequencies, row.first_position + i, step.rotations);
+      if (i >= silent) step.output_tokens.push_back(first + i);
+    }
+  }
+  return step;
+}
+
+}  // namespace troupe

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "gpu/backend.hpp"
+#include "gpu/model/config.hpp"
+#include "gpu/operations.hpp"
+#include "gpu/weights.hpp"
+
+namespace troupe {
+
+/// The transformer, for every family and operation set. It owns the KV cache and the activations.
+class Decoder {
+ public:
+  /// The most outputs that one call of `logits` takes.
+  static constexpr int max_logit_outputs = 48;
+
+  /// `weights` were loaded by `operations`, and both outlive the decoder.
+  Decoder(ModelConfig config, const Weights& weights, Operations& operations,
+          const Capacity& capacity);
+
+  /// As `Backend::forward`. Throws std::invalid_argument, before any change, for a step that is
+  /// outside the capacity.
+  void forward(std::span<const ForwardRow> rows);
+
+  /// [outputs][vocabulary], for outputs of the last `forward`. Valid until the next call.
+  Activations logits(std::span<const int> outputs);
+
+  KvCache& cache() { return *cache_; }
+
+ private:
+  /// A step's rows, flattened.
+  struct Step {
+    std::vector<TokenId> ids;
+    std::vector<float> rotations;
+    std::vector<TokenRun> runs;
+    std::vector<TokenRun> output_runs;
+    std::vector<int> output_tokens;
+  };
+
+  void check(std::span<const ForwardRow> rows) const;
+  Step flatten(std::span<const ForwardRow> rows) const;
+  Activations store_keys(int layer, const Step& step, Activations hidden);
+  void finish_layer(int layer, Activations qkv, std::span<const TokenRun> runs, Activations hidden);
+
+  ModelConfig config_;
+  const Weights& weights_;
+  Operations& operations_;
+  Capacity capacity_;
+  std::unique_ptr<KvCache> cache_;
+  Buffer hidden_;
+  Buffer normed_;
+  Buffer qkv_;
+  Buffer attended_;
+  Buffer gated_;
+  Buffer output_hidden_;
+  Buffer logits_;
+  int output_count_ = 0;
+};
+
+}  // namespace troupe

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "gpu/backend.hpp"
+#include "gpu/load_backend.hpp"
+#include "gpu/model/config.hpp"
+#include "gpu/model/tensor.hpp"
+
+namespace troupe {
+
+inline constexpr int page_tokens = 16;
+
+/// Memory of the operation set that made it. The decoder never reads through the pointer.
+using Buffer = std::shared_ptr<float>;
+
+/// A dense [tokens][width] view of a buffer.
+struct Activations {
+  float* data = nullptr;
+  int tokens = 0;
+  int width = 0;
+
+  float* token(int index) const { return data + static_cast<std::ptrdiff_t>(index) * width; }
+};
+
+/// Projections that share an input, as the checkpoint stores them.
+struct MatrixSource {
+  std::vector<Tensor> weights;  // Their outputs follow one another.
+  std::vector<Tensor> biases;   // None, or one for each weight.
+  bool gated = false;           // Two weights, gate and up: the output is silu(gate) * up.
+};
+
+/// Weights in the layout of the operation set that loaded them.
+class Matrix {
+ public:
+  virtual ~Matrix() = default;
+  virtual std::string_view format() const = 0;
+  virtual std::span<const std::byte> memory() const = 0;
+};
+
+struct KvShape {
+  int layer_count = 0;
+  HeadShape heads;
+  int page_count = 0;
+};
+
+/// F16 keys and values in the layout of the operation set that made it.
+class KvCache {
+ public:
+  virtual ~KvCache() = default;
+  virtual std::span<std::byte> memory() = 0;
+};
+
+/// Consecutive tokens of one sequence, and where the step's activations hold them.
+struct TokenRun {
+  int first_token = 0;
+  int count = 0;
+  int first_position = 0;
+  std::span<const PageId> pages;
+};
+
+/// What the decoder is written in. Spans are host memory. A token's result depends on nothing but
+/// its own input and its sequence's keys and values: not on the other tokens of the call.
+class Operations {
+ public:
+  virtual ~Operations() = default;
+
+  virtual std::string_view name() const = 0;
+
+  virtual Buffer allocate(std::size_t floats) = 0;
+  virtual Buffer load_vector(const Tensor& tensor) = 0;
+  virtual std::unique_ptr<Matrix> load_matrix(const MatrixSource& source, Quant quant) = 0;
+  virtual std::unique_ptr<KvCache> make_cache(const KvShape& shape) = 0;
+
+  /// out[i] = table[ids[i]]
+  virtual void embed(const Matrix& table, std::span<const TokenId> ids, Activations out) = 0;
+
+  /// out[i] = in[picks[i]]
+  virtual void gather(Activations in, std::span<const int> picks, Activations out) = 0;
+
+  /// RMS normalisation.
+  virtual void normalize(Activations in, const Buffer& weight, float epsilon, Activations out) = 0;
+
+  /// out = matrix(in), with its bias and gate.
+  virtual void project(const Matrix& matrix, Activations in, Activations out) = 0;
+
+  /// sum += matrix(in)
+  virtual void project_add(const Matrix& matrix, Activations in, Activations sum) = 0;
+
+  /// Rotates the queries and keys of `qkv` in place, and stores the keys and values. `rotations`
+  /// holds head_dim floats for each token: the cosines, then the sines.
+  virtual void rotate_and_store(Activations qkv, std::span<const float> rotations,
+                                std::span<const TokenRun> runs, KvCache& cache, int layer) = 0;
+
+  /// Causal attention for the runs' queries. Their results follow one another in `out`.
+  virtual void attend(Activations qkv, std::span<const TokenRun> runs, const KvCache& cache,
+                      int layer, Activations out) = 0;
+};
+
+}  // namespace troupe

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <random>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "gpu/decoder.hpp"
+
+namespace troupe::testing {
+
+/// The largest of |actual - expected| / (1 + |expected|). It is infinite for a NaN on either side,
+/// for lengths that differ, and when there is nothing to compare.
+double worst_error(std::span<const float> actual, std::span<const float> expected);
+
+/// False for NaN, and when there is nothing to compare.
+bool same_bits(std::span<const float> left, std::span<const float> right);
+
+/// What the action throws, or "no error".
+std::string error_of(const std::function<void()>& action);
+
+/// Makes every F16 of the cache a NaN.
+void poison(KvCache& cache);
+
+/// The logits of the last forward pass's outputs [first, first + count), one after another.
+std::vector<float> read_logits(Decoder& decoder, int first, int count);
+
+class Random {
+ public:
+  explicit Random(std::uint32_t seed) : engine_(seed) {}
+
+  /// Both ends included.
+  int between(int low, int high);
+  std::vector<float> normal(int count, float deviation = 1);
+  std::vector<TokenId> tokens(int count, int vocab_size);
+  std::vector<PageId> shuffled_pages(int count);
+
+ private:
+  std::mt19937 engine_;
+};
+
+/// Floats between two bands of NaN: reading a band spoils a result, and writing one is noticed.
+class Guarded {
+ public:
+  Guarded(int tokens, int width);  // Holds NaN until it is written.
+  Guarded(int tokens, std::span<const float> values);
+
+  Activations view();
+
+  /// Throws std::logic_error if a band has changed.
+  std::vector<float> values() const;
+
+ private:
+  int tokens_;
+  int width_;
+  std::vector<float> memory_;
+};
+
+}  // namespace troupe::testing
