@@ -41,7 +41,7 @@ double uniform(const RandomKey& key, std::uint64_t index) {
 }
 
 double total(std::span<const float> weights) {
-  return std::reduce(weights.begin(), weights.end(), 0.0, [](double a, double b) { return a + b; });
+  return std::accumulate(weights.begin(), weights.end(), 0.0);
 }
 
 /// The entry on which `point` falls when the weights are laid end to end; `point` becomes the
@@ -187,6 +187,10 @@ class Sampler {
       for (std::size_t i = block * block_size; i < end; ++i) {
         const Rank rank{logits_[i], static_cast<TokenId>(i)};
         if (rank < cut) ranks_.push_back(rank);
+      }
+      if (ranks_.size() >= 2 * count) {
+        cut = select();
+        ranks_.resize(count);
       }
     }
     select();
