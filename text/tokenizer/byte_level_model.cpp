@@ -82,7 +82,6 @@ ByteLevelModel::ByteLevelModel(const json::Value& config, std::span<AddedToken> 
   refuse_other_models(config);
   const Index by_spelling = read_field(
       config, "vocab", [this](const json::Value& value) { return read_vocabulary(value); });
-  read_field(config, "merges", [&](const json::Value& value) { read_merges(value, by_spelling); });
   read_field(config, "unk_token", [&](const json::Value& value) {
     if (!value.is_null()) unknown_ = id_of(value.as_string(), by_spelling);
   });
@@ -96,6 +95,7 @@ ByteLevelModel::ByteLevelModel(const json::Value& config, std::span<AddedToken> 
     }
     if (token.special && has(token.id)) tokens_[token.id].special = true;
   }
+  read_field(config, "merges", [&](const json::Value& value) { read_merges(value, by_spelling); });
   index_tokens();
 
   is_whole_word_ = std::vector<std::atomic<bool>>(tokens_.size());
@@ -132,7 +132,9 @@ void ByteLevelModel::read_merges(const json::Value& merges, const Index& by_spel
     const auto [left, right] = halves_of(merge);
     const TokenId left_id = id_of(left, by_spelling);
     const TokenId right_id = id_of(right, by_spelling);
-    merges_.add(left_id, right_id, id_of(joined.assign(left).append(right), by_spelling));
+    const TokenId merged = id_of(joined.assign(left).append(right), by_spelling);
+    // Otherwise a client's text could become a special token after all.
+    if (!is_special(merged)) merges_.add(left_id, right_id, merged);
   }
 }
 

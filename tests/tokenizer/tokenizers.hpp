@@ -1,0 +1,27 @@
+#pragma once
+
+// The tokenizers under test.
+
+#include <memory>
+#include <string_view>
+
+#include "text/json/value.hpp"
+#include "text/tokenizer/tokenizer.hpp"
+
+namespace troupe::testing {
+
+const Tokenizer& smollm2();
+
+/// What record_ids.py wrote.
+const json::Value& recorded_ids();
+
+/// From the text of a tokenizer.json.
+std::shared_ptr<const Tokenizer> load_text(std::string_view text);
+
+/// The small trained tokenizer with some fields replaced; those of `model` one by one.
+std::shared_ptr<const Tokenizer> small_tokenizer(const json::Value& changes);
+
+/// The small tokenizer as a recorded case changes it.
+std::shared_ptr<const Tokenizer> recorded_tokenizer(std::string_view name);
+
+}  // namespace troupe::testing
