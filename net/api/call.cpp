@@ -5,20 +5,22 @@
 namespace troupe::api {
 namespace {
 
-void replace_first(std::string& text, std::string_view from, std::string_view to) {
-  if (const auto place = text.find(from); place != std::string::npos) {
-    text.replace(place, from.size(), to);
+/// The engine's messages have field names in single quotes.
+void rename(RequestError& error, const std::string& from, const std::string& to) {
+  if (error.param == from) error.param = to;
+  const std::string quoted = '\'' + from + '\'';
+  if (const auto place = error.message.find(quoted); place != std::string::npos) {
+    error.message.replace(place + 1, from.size(), to);
   }
 }
 
 }  // namespace
 
 Error FieldNames::translate(RequestError error) const {
-  if (error.param == "prompt") error.param = prompt;
-  if (error.param == "max_tokens") error.param = max_tokens;
-  if (error.param == "top_logprobs") error.param = top_logprobs;
-  replace_first(error.message, "max_tokens", max_tokens);
-  replace_first(error.message, "top_logprobs", top_logprobs);
+  rename(error, "prompt", prompt);
+  rename(error, "messages", prompt);
+  rename(error, "max_tokens", max_tokens);
+  rename(error, "top_logprobs", top_logprobs);
   return Error(error);
 }
 

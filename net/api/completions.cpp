@@ -129,15 +129,16 @@ std::vector<Prompt> read_prompts(const Field& field) {
   if (value.is_array() && value.as_array().empty()) field.reject("must not be empty");
   if (!value.is_array() || value.as_array().front().is_number()) return {read_prompt(field)};
   std::vector<Prompt> prompts;
-  for (const Field& item : field.items(max_choices)) prompts.push_back(read_prompt(item));
+  for (const Field& item : field.items(max_completion_choices))
+    prompts.push_back(read_prompt(item));
   return prompts;
 }
 
 void check_list_size(const Field& field, std::size_t prompts, const Request& shared) {
   if (prompts == 1) return;
-  if (shared.n > 0 && prompts * shared.n > max_choices) {
+  if (shared.n > 0 && prompts * shared.n > max_completion_choices) {
     field.reject(fmt::format("has {} entries with n = {}; the limit is {} choices in all", prompts,
-                             shared.n, max_choices));
+                             shared.n, max_completion_choices));
   }
   std::size_t bytes = shared.cache_salt.size() + shared.stop_token_ids.size() * sizeof(TokenId) +
                       shared.sampling.logit_bias.size() * sizeof(LogitBias);

@@ -25,8 +25,8 @@ json::Value parse_body(std::string_view text) {
 }
 
 const Field& Field::required() const {
-  if (!present()) throw Error(400, "missing_required_parameter", path_ + " is required.", path_);
-  return *this;
+  if (present()) return *this;
+  throw Error(400, "missing_required_parameter", fmt::format("'{}' is required.", path_), path_);
 }
 
 Field Field::operator[](std::string_view key) const {
@@ -110,17 +110,17 @@ std::vector<TokenId> Field::token_ids() const {
 }
 
 void Field::reject(std::string_view complaint) const {
-  throw Error(400, "invalid_value", fmt::format("{} {}.", path_, complaint), path_);
+  throw Error(400, "invalid_value", fmt::format("'{}' {}.", path_, complaint), path_);
 }
 
 void Field::reject_type(std::string_view expected) const {
   throw Error(400, "invalid_type",
-              fmt::format("{} must be {}, not {}.", path_, expected, value_->type_name()), path_);
+              fmt::format("'{}' must be {}, not {}.", path_, expected, value_->type_name()), path_);
 }
 
 void Field::reject_unsupported(std::string_view feature) const {
   throw Error(400, "unsupported_parameter",
-              fmt::format("{} asks for {}, which Troupe does not support yet.", path_, feature),
+              fmt::format("'{}' asks for {}, which Troupe does not support yet.", path_, feature),
               path_);
 }
 

@@ -9,7 +9,7 @@ namespace troupe::api {
 inline constexpr std::size_t max_list_entries = 16384;
 
 /// Prompts times `n`, in one completion.
-inline constexpr std::size_t max_choices = 2048;
+inline constexpr std::size_t max_completion_choices = 2048;
 
 /// Each prompt of a list gets its own copy of the stop strings, biases and salt.
 inline constexpr std::size_t max_copied_bytes = 16 << 20;
