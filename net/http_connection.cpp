@@ -7,7 +7,7 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/websocket/rfc6455.hpp>
 
-#include "net/url.hpp"
+#include "net/api/url.hpp"
 #include "net/websocket_connection.hpp"
 
 namespace troupe::net {
@@ -30,7 +30,7 @@ struct Framing {
 
 HttpRequest describe(const BeastRequest& message) {
   HttpRequest request{.method = std::string(message.method_string()),
-                      .path = path_of(message.target()),
+                      .path = api::path_of(message.target()),
                       .host = std::string(message[http::field::host])};
   if (message.count(http::field::origin) > 0) request.origin = message[http::field::origin];
   return request;

@@ -3,7 +3,7 @@ subdir('api')
 
 net_lib = static_library('net',
   'connection.cpp', 'exchange.cpp', 'generation.cpp', 'http_connection.cpp', 'lanes.cpp',
-  'router.cpp', 'server.cpp', 'url.cpp', 'websocket_connection.cpp',
+  'router.cpp', 'server.cpp', 'websocket_connection.cpp',
   cpp_args: '-DTROUPE_VERSION="@0@"'.format(meson.project_version()),
   dependencies: [actors_dep, api_dep, spdlog_dep, dependency('boost', version: '>=1.81')])
 net_dep = declare_dependency(link_with: net_lib, dependencies: [actors_dep, api_dep])

@@ -9,7 +9,7 @@
 #include "net/api/model_routes.hpp"
 #include "net/api/responses.hpp"
 #include "net/api/stamps.hpp"
-#include "net/url.hpp"
+#include "net/api/url.hpp"
 
 namespace troupe::net {
 namespace {
@@ -69,7 +69,7 @@ Router::Router(Services& services) : services_(services), started_at_(api::unix_
 
 std::optional<api::Error> Router::check_access(const HttpRequest& request) const {
   if (!request.origin ||
-      is_allowed_origin(*request.origin, request.host, services_.options.allowed_origins)) {
+      api::is_allowed_origin(*request.origin, request.host, services_.options.allowed_origins)) {
     return std::nullopt;
   }
   return api::Error(

@@ -60,7 +60,8 @@ Conversation read_conversation(const Field& body, const json::Array& history) {
   Conversation conversation = read_template_options(body, body["reasoning"]["effort"]);
   conversation.tools = read_response_tools(body["tools"]);
   json::Array& messages = conversation.messages;
-  if (const auto instructions = body["instructions"].string(); instructions > "") {
+  if (const auto instructions = body["instructions"].string();
+      instructions && !instructions->empty()) {
     messages.push_back(make_message("system", *instructions));
   }
   messages.insert(messages.end(), history.begin(), history.end());

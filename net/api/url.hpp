@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace troupe::net {
+namespace troupe::api {
 
 /// A request target's path: percent-decoded, without the query or a final slash.
 std::string path_of(std::string_view target);
@@ -16,4 +16,4 @@ std::string path_of(std::string_view target);
 bool is_allowed_origin(std::string_view origin, std::string_view host,
                        std::span<const std::string> allowed);
 
-}  // namespace troupe::net
+}  // namespace troupe::api

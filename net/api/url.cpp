@@ -1,11 +1,11 @@
-#include "net/url.hpp"
+#include "net/api/url.hpp"
 
 #include <arpa/inet.h>
 
 #include <algorithm>
 #include <charconv>
 
-namespace troupe::net {
+namespace troupe::api {
 namespace {
 
 /// What follows the scheme; empty for another scheme.
@@ -50,4 +50,4 @@ bool is_allowed_origin(std::string_view origin, std::string_view host,
   return after_scheme(origin) == host && needs_no_dns(host);
 }
 
-}  // namespace troupe::net
+}  // namespace troupe::api
