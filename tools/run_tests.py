@@ -17,7 +17,8 @@ from tally import Tally, run_step
 TEST_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BUILD = ROOT / "build"
 SANITIZED_BUILD = ROOT / "build-sanitize"
-# Free of CAF and Beast, and so quick to build a second time. The Meson suite `light` adds others.
+# Free of CAF and Beast, and so quick to build a second time. The Meson suite `light` adds others,
+# and the suite `heavy` leaves a test that runs long under sanitizers to --full.
 LIGHT_FOLDERS = ("text", "tokenizer", "template", "sampling", "gpu")
 SANITIZED_TIMEOUT_FACTOR = 10
 
@@ -72,7 +73,7 @@ def light_tests(build: Path) -> tuple[list[str], list[str]]:
     for test in introspect("tests"):
         needed = [files[target] for target in test["depends"]]
         in_folder = any(file.is_relative_to(folder) for file in needed for folder in folders)
-        if in_folder or "troupe:light" in test["suite"]:
+        if (in_folder or "troupe:light" in test["suite"]) and "troupe:heavy" not in test["suite"]:
             names.append(test["name"])
             targets += [str(file.relative_to(build)) for file in needed]
     return names, targets
