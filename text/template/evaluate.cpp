@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include "text/template/access.hpp"
 #include "text/template/interpreter.hpp"
 
@@ -117,12 +119,17 @@ Value Interpreter::run_builtin(const Expression& expression, const Scope& scope)
   return expression.builtin(subject, arguments);
 }
 
+Value Interpreter::callee_of(const Expression& expression, const Scope& scope) {
+  if (expression.kind != Kind::attribute) return evaluate(expression, scope);
+  const Value subject = evaluate(expression.operands[0], scope);
+  Value method = get_attribute(subject, expression.name);
+  if (!method.is_undefined()) return method;
+  if (subject.is_list() || subject.is_dict()) fail_unsupported("method", expression.name.view());
+  fail(fmt::format("{} has no method '{}'", subject.description(), expression.name.view()));
+}
+
 Value Interpreter::call(const Expression& expression, const Scope& scope, const Value* caller) {
-  const Value callee = evaluate(expression.operands[0], scope);
-  if (callee.is_undefined()) {
-    const Expression& name = expression.operands[0];
-    fail_unsupported(name.kind == Kind::attribute ? "method" : "function", name.name.view());
-  }
+  const Value callee = callee_of(expression.operands[0], scope);
   const Function& function = callee.as_function();
   Arguments arguments = arguments_of(expression, scope);
   arguments.callee = function.name;

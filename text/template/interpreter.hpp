@@ -38,6 +38,7 @@ class Interpreter {
   Value logic(const Expression& expression, const Scope& scope);
   Value binary(const Expression& expression, const Scope& scope);
   Value run_builtin(const Expression& expression, const Scope& scope);
+  Value callee_of(const Expression& expression, const Scope& scope);
   /// `caller` is the body of a `call` block, or null.
   Value call(const Expression& expression, const Scope& scope, const Value* caller);
   Arguments arguments_of(const Expression& call, const Scope& scope);
