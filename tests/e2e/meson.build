@@ -1,0 +1,1 @@
+executable('scripted-server', 'scripted_server.cpp', dependencies: net_dep)

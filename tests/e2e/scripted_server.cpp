@@ -1,0 +1,151 @@
+// The real server, engine, tokenizer and template over a back end that obeys its prompt:
+//
+//   say[TEXT]  writes TEXT and ends. Without it, output token p is 1000 + p, without end.
+//   slow[MS]   makes every step of the sequence take that long.
+//   fail[P]    gives logits that cannot be sampled at output position P.
+//
+// Usage: scripted-server MODEL_FOLDER [NAME=NUMBER]...
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <thread>
+
+#include "net/server.hpp"
+
+namespace troupe {
+namespace {
+
+constexpr int page_tokens = 16;
+constexpr int script_tokens = 256;  // Only the start of a prompt is read.
+
+std::optional<std::string> find_command(const std::string& script, const std::string& name) {
+  const std::size_t start = script.find(name + '[');
+  const std::size_t end = script.find(']', start);
+  if (end == std::string::npos) return std::nullopt;
+  return script.substr(start + name.size() + 1, end - start - name.size() - 1);
+}
+
+class ScriptedBackend final : public Backend {
+ public:
+  explicit ScriptedBackend(TextModel text)
+      : text_(std::move(text)), slots_(std::size_t{page_count} * page_tokens) {}
+
+  Capacity capacity() const override {
+    return {.vocab_size = text_.tokenizer->size(),
+            .page_tokens = page_tokens,
+            .page_count = page_count,
+            .max_positions = 32768,
+            .max_step_tokens = 256};
+  }
+
+  DeviceReport report() const override { return {.device = "script"}; }
+
+  void forward(std::span<const ForwardRow> rows) override {
+    scripts_.clear();
+    int delay_ms = 0;
+    for (const ForwardRow& row : rows) {
+      int end = row.first_position;
+      for (const TokenId token : row.tokens) slot(row, end++) = token;
+      std::string script;
+      for (int position = 0; position < std::min(end, script_tokens); ++position) {
+        script += text_.tokenizer->bytes(slot(row, position));
+      }
+      delay_ms = std::max(delay_ms, std::stoi(find_command(script, "slow").value_or("0")));
+      scripts_.insert(scripts_.end(), row.output_count, script);
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(delay_ms));
+  }
+
+  std::vector<SampleResult> sample(std::span<const SampleJob> jobs) override {
+    std::vector<SampleResult> results;
+    for (const SampleJob& job : jobs) results.push_back(answer(job));
+    return results;
+  }
+
+ private:
+  static constexpr int page_count = 16384;
+
+  TokenId& slot(const ForwardRow& row, int position) {
+    return slots_[row.pages[position / page_tokens] * page_tokens + position % page_tokens];
+  }
+
+  SampleResult answer(const SampleJob& job) const {
+    const std::string& script = scripts_[job.output];
+    const std::size_t position = job.random.position;
+    if (find_command(script, "fail") == std::to_string(position)) return std::nullopt;
+    SampledToken result{.token = job.given ? *job.given : pick(script, position)};
+    if (!job.top_logprobs) return result;
+    result.logprob = -0.5F;
+    for (int rank = 0; rank < *job.top_logprobs; ++rank) {
+      result.top.push_back({rank == 0 ? result.token : 100 + rank, -0.5F - rank});
+    }
+    return result;
+  }
+
+  TokenId pick(const std::string& script, std::size_t position) const {
+    const std::optional<std::string> text = find_command(script, "say");
+    if (!text) return static_cast<TokenId>(1000 + position);
+    const std::vector<TokenId> tokens =
+        text_.tokenizer->encode(*text, {.add_special_tokens = false});
+    return position < tokens.size() ? tokens[position] : text_.stop_ids.front();
+  }
+
+  TextModel text_;
+  std::vector<TokenId> slots_;        // A token stands in for its keys and values.
+  std::vector<std::string> scripts_;  // For each output of the last step.
+};
+
+void apply_settings(std::span<char*> arguments, net::ServerOptions& server, EngineOptions& engine) {
+  std::map<std::string, int> settings;
+  for (const std::string argument : arguments) {
+    const std::size_t equals = argument.find('=');
+    settings[argument.substr(0, equals)] = std::stoi(argument.substr(equals + 1));
+  }
+  const auto take = [&]<class T>(const char* name, T& option) {
+    if (const auto setting = settings.extract(name)) option = T(setting.mapped());
+  };
+  take("max_num_seqs", engine.max_num_seqs);
+  take("max_queued", engine.max_queued);
+  take("stream_credit", engine.stream_credit);
+  take("max_connections", server.max_connections);
+  take("max_body_bytes", server.max_body_bytes);
+  take("max_message_bytes", server.max_message_bytes);
+  take("max_unsent_bytes", server.max_unsent_bytes);
+  take("max_lanes", server.max_lanes);
+  take("max_queued_creates", server.max_queued_creates);
+  take("idle_timeout_ms", server.idle_timeout);
+  take("header_timeout_ms", server.header_timeout);
+  take("body_timeout_ms", server.body_timeout);
+  take("stalled_reader_timeout_ms", server.stalled_reader_timeout);
+  take("keep_alive_interval_ms", server.keep_alive_interval);
+  take("ping_interval_ms", server.ping_interval);
+  take("drain_timeout_ms", server.drain_timeout);
+  if (!settings.empty()) throw std::runtime_error("unknown setting " + settings.begin()->first);
+}
+
+void serve(std::span<char*> arguments) {
+  if (arguments.empty()) throw std::runtime_error("name a model folder");
+  net::ServerOptions server_options{.port = 0};
+  EngineOptions engine_options;
+  apply_settings(arguments.subspan(1), server_options, engine_options);
+  net::Server server(server_options);
+  Model model{.name = "scripted", .root = arguments[0], .text = load_text_model(arguments[0], "")};
+  model.backend = std::make_unique<ScriptedBackend>(model.text);
+  Engine engine(std::move(model), engine_options);
+  fmt::print(stderr, "Serving scripted at {}\n", server.url());
+  server.run(engine);
+}
+
+}  // namespace
+}  // namespace troupe
+
+int main(int argc, char** argv) {
+  try {
+    troupe::serve({argv + 1, argv + argc});
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "scripted-server: {}\n", error.what());
+    return 1;
+  }
+}
