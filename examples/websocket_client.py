@@ -22,8 +22,9 @@ def main() -> None:
     with client.responses.connect() as connection:
         # Each stream_id is a lane. Lanes run at the same time, and every event names its lane.
         for lane, prompt in PROMPTS.items():
+            limit = 1000 if lane == CANCELLED_LANE else 80
             connection.response.create(
-                stream_id=lane, model=model, input=prompt, max_output_tokens=80
+                stream_id=lane, model=model, input=prompt, max_output_tokens=limit
             )
         texts = dict.fromkeys(PROMPTS, "")
         while texts:
