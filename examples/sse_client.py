@@ -2,6 +2,8 @@
 
 pip install openai
 python examples/sse_client.py [http://127.0.0.1:8000/v1]
+
+If the server has an --api-key, put it in TROUPE_API_KEY.
 """
 
 import json

@@ -2,6 +2,8 @@
 
 pip install 'openai[realtime]'
 python examples/websocket_client.py [http://127.0.0.1:8000/v1]
+
+If the server has an --api-key, put it in TROUPE_API_KEY.
 """
 
 import json
@@ -38,7 +40,8 @@ def main() -> None:
             elif event.type == "response.completed" or event.type == "response.incomplete":
                 lane = str(event.stream_id)
                 details = event.response.incomplete_details
-                print(f"[{lane}: {details.reason if details else 'completed'}] {texts.pop(lane)}")
+                ending = "cancelled" if getattr(details, "cancelled", False) else "finished"
+                print(f"[{lane}: {ending}] {texts.pop(lane)}")
                 print("timings:", json.dumps(event.response.to_dict()["timings"], indent=2))
             elif event.type == "response.failed" or event.type == "error":
                 sys.exit(event.to_json())
