@@ -43,8 +43,8 @@ bool find_maxima(std::span<const float> logits, std::span<float> maxima) {
   return hn::AllTrue(d, hn::Eq(faults, hn::Zero(d)));
 }
 
-/// 2^x for x from -126 to 0, within three parts in ten million. Highway's Exp covers every input
-/// and takes three times as long.
+/// 2^x for x from -120 to 0, within two parts in ten million. Highway's Exp covers every input
+/// and takes about twice as long.
 HWY_INLINE hn::Vec<Floats> exp2(hn::Vec<Floats> x) {
   const Floats d;
   const hn::RebindToSigned<Floats> bits;

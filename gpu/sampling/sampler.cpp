@@ -182,7 +182,7 @@ class Sampler {
     }
     ranks_.clear();
     for (std::size_t block = 0; block < maxima_.size(); ++block) {
-      if (maxima_[block] < cut.logit) continue;
+      if (!(Rank{maxima_[block], static_cast<TokenId>(block * block_size)} < cut)) continue;
       const std::size_t end = std::min((block + 1) * block_size, logits_.size());
       for (std::size_t i = block * block_size; i < end; ++i) {
         const Rank rank{logits_[i], static_cast<TokenId>(i)};

@@ -25,7 +25,7 @@ struct Link {
 }  // namespace
 
 void Merges::add(TokenId left, TokenId right, TokenId merged) {
-  rules_[pair_of(left, right)] = {next_rank_++, merged};
+  rules_.set(pair_of(left, right), {next_rank_++, merged});
 }
 
 void Merges::apply(std::vector<TokenId>& ids, std::size_t first) const {
@@ -42,10 +42,10 @@ void Merges::apply(std::vector<TokenId>& ids, std::size_t first) const {
     Link& link = links[at];
     link.rank = none;
     if (link.next == none) return;
-    const auto rule = rules_.find(pair_of(symbols[at], symbols[link.next]));
-    if (rule == rules_.end()) return;
-    link.rank = rule->second.rank;
-    link.merged = rule->second.merged;
+    const Rule* rule = rules_.find(pair_of(symbols[at], symbols[link.next]));
+    if (rule == nullptr) return;
+    link.rank = rule->rank;
+    link.merged = rule->merged;
     queue.push(pair_of(link.rank, at));
   };
   for (std::uint32_t at = 0; at < count; ++at) {

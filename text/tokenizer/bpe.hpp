@@ -2,17 +2,18 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <unordered_map>
 #include <vector>
 
 #include "text/token.hpp"
+#include "text/tokenizer/flat_map.hpp"
 
 namespace troupe::tokenizer {
 
 /// Byte-pair encoding's merges. They work on ids, whatever the first symbols stand for.
 class Merges {
  public:
-  void reserve(std::size_t count) { rules_.reserve(count); }
+  /// At most `capacity` rules may be added.
+  explicit Merges(std::size_t capacity = 0) : rules_(capacity) {}
 
   /// Earlier rules apply first. A repeated pair takes its last place.
   void add(TokenId left, TokenId right, TokenId merged);
@@ -26,7 +27,7 @@ class Merges {
     TokenId merged = 0;
   };
 
-  std::unordered_map<std::uint64_t, Rule> rules_;  // By pair.
+  FlatMap<std::uint64_t, Rule> rules_;  // By pair.
   std::uint32_t next_rank_ = 0;
 };
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 
 #include "text/tokenizer/fields.hpp"
@@ -67,13 +68,12 @@ std::array<std::string_view, 2> halves_of(const json::Value& merge) {
   return {text.substr(0, space), text.substr(space + 1)};
 }
 
-template <class Index>
-TokenId id_of(std::string_view spelling, const Index& by_spelling) {
-  const auto entry = by_spelling.find(spelling);
-  if (entry == by_spelling.end()) {
+TokenId id_of(std::string_view spelling, const FlatMap<std::string_view, TokenId>& by_spelling) {
+  const TokenId* id = by_spelling.find(spelling);
+  if (id == nullptr) {
     throw json::Error(fmt::format("{:?} is not in the vocabulary", spelling));
   }
-  return entry->second;
+  return *id;
 }
 
 }  // namespace
@@ -88,8 +88,8 @@ ByteLevelModel::ByteLevelModel(const json::Value& config, std::span<AddedToken> 
   fuse_unknown_ = bool_field(config, "fuse_unk");
 
   for (AddedToken& token : added) {
-    if (const auto known = by_spelling.find(token.content); known != by_spelling.end()) {
-      token.id = known->second;
+    if (const TokenId* known = by_spelling.find(token.content)) {
+      token.id = *known;
     } else if (bytes(token.id) != token.content) {
       define(token.id, {.bytes = token.content, .literal = true});
     }
@@ -115,17 +115,18 @@ ByteLevelModel::Index ByteLevelModel::read_vocabulary(const json::Value& vocabul
   const json::Object& entries = vocabulary.as_object();
   if (entries.empty()) throw json::Error("it is empty");
   Index by_spelling(entries.size());
+  tokens_.reserve(entries.size());
   for (const auto& [spelling, value] : entries) {
     const TokenId id = as_token_id(value);
     const std::optional<std::string> bytes = decode_byte_level(spelling);
     define(id, {.bytes = bytes.value_or(spelling), .literal = !bytes});
-    by_spelling.emplace(spelling, id);
+    by_spelling.set(spelling, id);
   }
   return by_spelling;
 }
 
 void ByteLevelModel::read_merges(const json::Value& merges, const Index& by_spelling) {
-  merges_.reserve(merges.as_array().size());
+  merges_ = Merges(merges.as_array().size());
   std::string joined;
   for (const json::Value& merge : merges.as_array()) {
     if (merge.is_string() && merge.as_string().starts_with("#version")) continue;
@@ -139,11 +140,12 @@ void ByteLevelModel::read_merges(const json::Value& merges, const Index& by_spel
 }
 
 void ByteLevelModel::index_tokens() {
-  words_.reserve(tokens_.size());
+  words_ = Index(tokens_.size());
+  literals_ = Index(std::ranges::count(tokens_, true, &Token::literal));
   for (TokenId id = 0; id < size(); ++id) {
     const Token& token = tokens_[id];
     if (token.bytes.empty()) continue;
-    (token.literal ? literals_ : words_).emplace(token.bytes, id);
+    (token.literal ? literals_ : words_).set(token.bytes, id);
     if (!token.literal && token.bytes.size() == 1) {
       byte_tokens_[static_cast<unsigned char>(token.bytes[0])] = id;
     }
@@ -151,9 +153,9 @@ void ByteLevelModel::index_tokens() {
 }
 
 void ByteLevelModel::encode(std::string_view word, std::vector<TokenId>& ids) const {
-  const auto whole = words_.find(word);
-  if (whole != words_.end() && is_whole_word_[whole->second].load(std::memory_order_relaxed)) {
-    ids.push_back(whole->second);
+  const TokenId* whole = words_.find(word);
+  if (whole != nullptr && is_whole_word_[*whole].load(std::memory_order_relaxed)) {
+    ids.push_back(*whole);
     return;
   }
 
@@ -171,14 +173,14 @@ void ByteLevelModel::encode(std::string_view word, std::vector<TokenId>& ids) co
   }
   merges_.apply(ids, first);
 
-  if (whole != words_.end() && ids.size() == first + 1 && ids.back() == whole->second) {
-    is_whole_word_[whole->second].store(true, std::memory_order_relaxed);
+  if (whole != nullptr && ids.size() == first + 1 && ids.back() == *whole) {
+    is_whole_word_[*whole].store(true, std::memory_order_relaxed);
   }
 }
 
 std::optional<TokenId> ByteLevelModel::find(std::string_view bytes) const {
   for (const Index* index : {&literals_, &words_}) {
-    if (const auto entry = index->find(bytes); entry != index->end()) return entry->second;
+    if (const TokenId* id = index->find(bytes)) return *id;
   }
   return std::nullopt;
 }

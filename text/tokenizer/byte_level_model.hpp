@@ -6,12 +6,12 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "text/json/value.hpp"
 #include "text/tokenizer/added_tokens.hpp"
 #include "text/tokenizer/bpe.hpp"
+#include "text/tokenizer/flat_map.hpp"
 
 namespace troupe::tokenizer {
 
@@ -32,7 +32,7 @@ class ByteLevelModel {
   int size() const { return static_cast<int>(tokens_.size()); }
 
  private:
-  using Index = std::unordered_map<std::string_view, TokenId>;
+  using Index = FlatMap<std::string_view, TokenId>;
 
   struct Token {
     std::string bytes;
