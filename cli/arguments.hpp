@@ -5,11 +5,12 @@
 #include <variant>
 
 #include "cli/pull.hpp"
+#include "cli/serve.hpp"
 
 namespace troupe::cli {
 
 /// The options of one subcommand; each has a `run` overload.
-using Command = std::variant<PullOptions>;
+using Command = std::variant<ServeOptions, PullOptions>;
 
 class UsageError : public std::runtime_error {
  public:

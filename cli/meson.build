@@ -1,4 +1,6 @@
-cli_sources = files('arguments.cpp', 'fetch_model.cpp', 'main.cpp', 'progress_bar.cpp', 'pull.cpp')
+cli_sources = files(
+  'arguments.cpp', 'engine_flags.cpp', 'fetch_model.cpp', 'main.cpp', 'progress_bar.cpp',
+  'pull.cpp', 'request_log.cpp', 'serve.cpp', 'startup_report.cpp')
 cli_dep = declare_dependency(
   compile_args: '-DTROUPE_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: [hub_dep, dependency('CLI11')])
+  dependencies: [hub_dep, net_dep, spdlog_dep, dependency('CLI11')])

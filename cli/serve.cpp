@@ -1,0 +1,29 @@
+#include "cli/serve.hpp"
+
+#include <fmt/core.h>
+
+#include "cli/startup_report.hpp"
+#include "net/server.hpp"
+
+namespace troupe::cli {
+
+int run(const ServeOptions& options) {
+  net::Server server(options.server);  // First, so that a port in use fails before a download.
+  std::string failure;
+  {
+    EngineOptions engine_options = options.flags.engine;
+    engine_options.on_record = make_request_log(options.log_format);
+    engine_options.on_failure = [&](const std::string& reason) {
+      failure = reason;
+      server.stop();
+    };
+    Engine engine(open_model(options.flags), std::move(engine_options));
+    fmt::print(stderr, "{}Serving {} at {}\n\n  {}\n\n", startup_report(engine.model()),
+               engine.model().name, server.url(), sample_request(engine.model(), server.url()));
+    server.run(engine);
+  }
+  if (!failure.empty()) throw std::runtime_error(failure);
+  return 0;
+}
+
+}  // namespace troupe::cli

@@ -1,0 +1,53 @@
+#include "cli/startup_report.hpp"
+
+#include <fmt/format.h>
+
+namespace troupe::cli {
+namespace {
+
+std::string size_of(std::int64_t bytes) {
+  const double megabytes = static_cast<double>(bytes) / 1e6;
+  return megabytes < 1000 ? fmt::format("{:.0f} MB", megabytes)
+                          : fmt::format("{:.1f} GB", megabytes / 1000);
+}
+
+}  // namespace
+
+std::string startup_report(const ModelInfo& model) {
+  const DeviceReport& device = model.device;
+  const std::int64_t kv_tokens =
+      std::int64_t{model.capacity.page_count} * model.capacity.page_tokens;
+  const std::int64_t full_requests = kv_tokens / model.max_model_len;
+  std::string report = fmt::format(
+      "Device:    {}, {}\n"
+      "Weights:   {} in {}\n"
+      "KV cache:  up to {} for {} tokens: {} request{} of the full {} tokens\n",
+      device.device, device.instruction_set, size_of(device.weight_bytes), device.weight_format,
+      size_of(kv_tokens * device.kv_bytes_per_token), kv_tokens, full_requests,
+      full_requests == 1 ? "" : "s", model.max_model_len);
+  if (device.read_bytes_per_second > 0 && device.weight_bytes_per_step > 0) {
+    report += fmt::format(
+        "Memory:    reads {:.1f} GB/s, which allows one stream about {:.0f} tokens/s\n",
+        device.read_bytes_per_second / 1e9,
+        device.read_bytes_per_second / static_cast<double>(device.weight_bytes_per_step));
+  }
+  if (model.max_model_len < model.capacity.max_positions) {
+    report += fmt::format(
+        "Warning:   the KV cache limits the context to {} of {} tokens; raise --kv-cache-tokens\n",
+        model.max_model_len, model.capacity.max_positions);
+  }
+  for (const std::string& warning : device.warnings) report += "Warning:   " + warning + "\n";
+  return report;
+}
+
+std::string sample_request(const ModelInfo& model, const std::string& url) {
+  const bool chats = model.text.format.chat_template.has_value();
+  return fmt::format(
+      "curl -N {}/v1/{} -H 'Content-Type: application/json' \\\n"
+      "    -d '{{{}, \"stream\": true}}'",
+      url, chats ? "chat/completions" : "completions",
+      chats ? R"("messages": [{"role": "user", "content": "Why is the sky blue?"}])"
+            : R"("prompt": "The sky is blue because")");
+}
+
+}  // namespace troupe::cli
