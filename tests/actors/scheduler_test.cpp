@@ -1,0 +1,196 @@
+#include "actors/scheduler/scheduler.hpp"
+
+#include <catch2/catch.hpp>
+#include <map>
+#include <numeric>
+#include <random>
+
+namespace troupe {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A scheduler on a device whose steps take 10 ms, and 1 ms more for each token.
+struct Bench {
+  explicit Bench(int page_count = 256, int max_num_seqs = 8, double tpot_target_ms = 50)
+      : scheduler({.capacity = {.vocab_size = 1000,
+                                .page_tokens = 16,
+                                .page_count = page_count,
+                                .max_positions = 4096,
+                                .max_step_tokens = 512},
+                   .device = {.weight_bytes_per_step = 300'000'000, .kv_bytes_per_token = 1000},
+                   .max_num_seqs = max_num_seqs,
+                   .tpot_target_ms = tpot_target_ms}) {}
+
+  /// The prompt counts up from `first_token`.
+  SequenceSpec spec(SequenceId id, int prompt_size, int max_tokens, TokenId first_token) const {
+    SequenceSpec made{.id = id, .max_tokens = max_tokens, .timeline = Timeline(now)};
+    made.prompt.resize(prompt_size);
+    std::iota(made.prompt.begin(), made.prompt.end(), first_token);
+    return made;
+  }
+  void add(SequenceSpec spec) { scheduler.add(std::move(spec), now); }
+
+  /// Each row's size; empty when there is no work.
+  std::map<SequenceId, int> step() {
+    const std::optional<StepPlan> plan = scheduler.plan(now);
+    if (!plan) return {};
+    std::map<SequenceId, int> sizes;
+    StepResult result{.started_at = now};
+    for (const PlanRow& row : plan->rows) {
+      sizes[row.id] = row.size();
+      now += 1ms * row.size();
+      result.rows.push_back({.tokens = std::vector<SampledToken>(row.samples)});
+    }
+    result.finished_at = now += 10ms;
+    for (const SequenceUpdate& update : scheduler.complete(std::move(result), now)) {
+      accounts[update.id] = update.account;
+      if (update.end) finished.push_back(update.id);
+    }
+    return sizes;
+  }
+  void run() {
+    while (!step().empty()) continue;
+  }
+  double ms(SequenceId id, Phase phase) { return to_ms(accounts.at(id).timeline.phases()[phase]); }
+
+  Scheduler scheduler;
+  TimePoint now;
+  std::map<SequenceId, SequenceAccount> accounts;
+  std::vector<SequenceId> finished;
+};
+
+using Ids = std::vector<SequenceId>;
+
+TEST_CASE("waiting sequences run by priority, then by arrival") {
+  Bench bench(256, 1);
+  for (const auto& [id, priority] : {std::pair(1, 5), {2, 0}, {3, -1}, {4, 0}}) {
+    SequenceSpec spec = bench.spec(id, 4, 2, 0);
+    spec.priority = priority;
+    bench.add(spec);
+  }
+  bench.run();
+  CHECK(bench.finished == Ids{3, 2, 4, 1});
+}
+
+TEST_CASE("only a better priority takes a running sequence's place") {
+  const int priority = GENERATE(-1, 0);
+  Bench bench(256, 1);
+  bench.add(bench.spec(1, 4, 20, 0));
+  bench.step();
+  SequenceSpec late = bench.spec(2, 4, 2, 100);
+  late.priority = priority;
+  bench.add(late);
+  bench.run();
+  CHECK(bench.finished == (priority < 0 ? Ids{2, 1} : Ids{1, 2}));
+  CHECK(bench.accounts[1].preemptions == (priority < 0 ? 1 : 0));
+}
+
+TEST_CASE("a long prompt is read in chunks that keep a stream near its target") {
+  Bench bench;
+  bench.add(bench.spec(1, 100, 200, 0));
+  for (int step = 0; step < 20; ++step) bench.step();
+  bench.add(bench.spec(2, 1000, 1, 500));
+  int read = 0;
+  for (int step = 0; read < 1000; ++step) {
+    const auto sizes = bench.step();
+    REQUIRE(sizes.at(1) == 1);
+    read += sizes.at(2);
+    if (step > 2 && read < 1000) CHECK(10 + 1 + sizes.at(2) == Approx(50).epsilon(0.15));
+  }
+}
+
+TEST_CASE("a prefix that several arrivals share is computed once") {
+  Bench bench;
+  for (int id = 1; id <= 4; ++id) bench.add(bench.spec(id, 70, 2, 0));
+  bench.run();
+  CHECK(bench.accounts[1].cached_tokens == 0);
+  for (int id = 2; id <= 4; ++id) CHECK(bench.accounts[id].cached_tokens == 64);
+}
+
+TEST_CASE("the cache serves whole pages before the last token, within one salt") {
+  const auto [size, salt, cached] = GENERATE(table<int, std::string, int>(
+      {{31, "", 16}, {32, "", 16}, {33, "", 32}, {33, "another tenant", 0}}));
+  Bench bench;
+  bench.add(bench.spec(1, 40, 1, 0));
+  bench.run();
+  SequenceSpec again = bench.spec(2, size, 1, 0);
+  again.cache_salt = salt;
+  bench.add(again);
+  bench.run();
+  CHECK(bench.accounts[2].cached_tokens == cached);
+}
+
+TEST_CASE("eviction takes the end of the oldest prompt first") {
+  Bench bench(8);
+  for (const auto& [id, size, first] : {std::tuple(1, 49, 0), {2, 49, 100}, {3, 33, 200}}) {
+    bench.add(bench.spec(id, size, 1, first));
+    bench.run();
+  }
+  bench.add(bench.spec(4, 49, 1, 100));
+  bench.run();
+  bench.add(bench.spec(5, 49, 1, 0));
+  bench.run();
+  CHECK(bench.accounts[4].cached_tokens == 48);
+  CHECK(bench.accounts[5].cached_tokens == 32);
+}
+
+TEST_CASE("a stream that is not read gives its place to others, and resumes") {
+  Bench bench(256, 1);
+  SequenceSpec unread = bench.spec(1, 4, 10, 0);
+  unread.credit = 3;
+  bench.add(unread);
+  bench.add(bench.spec(2, 4, 5, 100));
+  bench.run();
+  CHECK(bench.finished == Ids{2});
+  bench.now += 1s;
+  bench.scheduler.add_credit(1, 100, bench.now);
+  bench.run();
+  CHECK(bench.finished == Ids{2, 1});
+  CHECK(bench.ms(1, Phase::client) == 1000 + 14 + 4 * 11);
+}
+
+TEST_CASE("a lone sequence's time is prefill, then decode") {
+  Bench bench;
+  bench.add(bench.spec(1, 20, 4, 0));
+  bench.run();
+  CHECK(bench.ms(1, Phase::prefill) == 30);
+  CHECK(bench.ms(1, Phase::decode) == 3 * 11);
+  CHECK(bench.accounts[1].timeline.total() == 63ms);
+}
+
+TEST_CASE("another's prompt shows as interference, by about what it cost") {
+  Bench bench;
+  bench.add(bench.spec(1, 100, 100, 0));
+  for (int step = 0; step < 20; ++step) bench.step();
+  bench.add(bench.spec(2, 600, 1, 500));
+  bench.run();
+  CHECK(bench.ms(1, Phase::interference) == Approx(600).epsilon(0.15));
+  CHECK(bench.ms(1, Phase::interference) + bench.ms(1, Phase::decode) == Approx(600 + 99 * 11));
+  CHECK(bench.ms(2, Phase::interference) == 0);
+}
+
+TEST_CASE("the cost model learns a device far from its first guess, through noise") {
+  const double scale = GENERATE(0.01, 1.0, 30.0);
+  const auto truth = [&](const Work& work) {
+    return scale * (12e-3 + 2e-3 * work.tokens + 3e-4 * work.outputs + 2e-6 * work.context_tokens +
+                    5e-7 * work.token_pairs);
+  };
+  CostModel model({.weight_bytes_per_step = 400'000'000, .kv_bytes_per_token = 40'000});
+  std::mt19937 random(7);
+  const auto observe = [&](const Work& work) {
+    const double noise = std::uniform_real_distribution(0.9, 1.1)(random);
+    model.observe(work, Duration(static_cast<long>(truth(work) * noise * 1e9)));
+  };
+  for (int request = 0; request < 20; ++request) {
+    const int prompt = 20 + static_cast<int>(random() % 400);
+    observe(Work::of_row(0, prompt, 1));
+    for (int token = 0; token < 200; ++token) observe(Work::of_row(prompt + token, 1, 1));
+  }
+  for (const Work work : {Work::of_row(300, 1, 1), Work::of_row(100, 48, 1)}) {
+    CHECK(model.step_seconds(work) == Approx(truth(work)).epsilon(0.2));
+  }
+}
+
+}  // namespace
+}  // namespace troupe
