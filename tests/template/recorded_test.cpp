@@ -54,16 +54,20 @@ TEST_CASE("SmolLM2's template renders as in transformers") {
 }
 
 TEST_CASE("threads share a template") {
-  const ChatTemplate chat("{{ 'a constant, ' + messages[0].content + '.' }}", {});
-  const auto count_right = [&](const std::string& content) {
-    int right = 0;
-    for (int i = 0; i < 2000; ++i)
-      right += chat.render(question(content)).text == "a constant, " + content + ".";
-    return right;
+  // Each constant is a chance for two renderings to append to one buffer.
+  std::string source;
+  for (int i = 0; i < 5000; ++i) source += "{{ 'a constant, ' + messages[0].content }}";
+  const auto prompt = [](const ChatTemplate& chat, char letter) {
+    return chat.render(question(std::string(200, letter))).text;
   };
-  std::future<int> other = std::async(std::launch::async, count_right, "one");
-  CHECK(count_right("another") == 2000);
-  CHECK(other.get() == 2000);
+  const std::string alone_x = prompt({source, {}}, 'x');
+  const std::string alone_y = prompt({source, {}}, 'y');
+  for (int round = 0; round < 20; ++round) {
+    const ChatTemplate chat(source, {});
+    std::future<std::string> other = std::async(std::launch::async, prompt, chat, 'x');
+    CHECK((prompt(chat, 'y') == alone_y));
+    CHECK((other.get() == alone_x));
+  }
 }
 
 }  // namespace

@@ -34,7 +34,7 @@ MUST_MATCH = [
 
 pytestmark = pytest.mark.skipif(
     not TEMPLATES or not PYTHON.exists(),
-    reason=f"needs the peer's templates and its Python with transformers in {PEER} (TROUPE_PEER_DIR)",
+    reason=f"needs the peer's templates and its transformers in {PEER} (TROUPE_PEER_DIR)",
 )
 
 
