@@ -100,13 +100,15 @@ void note_memory_bound(const Timings& timings, const ChoiceFacts& facts, std::ve
   if (!took(timings, Phase::decode, long_work, dominant_share)) return;
   const int steps = facts.generated_tokens - 1 - timings.forced_tokens - timings.accepted_tokens;
   const double rate = facts.bytes_per_token * steps / to_seconds(timings.phases[Phase::decode]);
-  const double share = rate / facts.read_bytes_per_second;
+  // A machine that was busy at start-up measured low, and this reply is the better measurement.
+  const double machine_rate = std::max(rate, facts.read_bytes_per_second);
+  const double share = rate / machine_rate;
   if (share < memory_bound_share) return;
   notes.push_back(
       {"memory_bound",
        fmt::format("Each token reads {:.0f} MB, at {:.0f}% of this machine's measured {:.1f} GB/s. "
                    "Only {}, or sending requests together, will help much.",
-                   facts.bytes_per_token / 1e6, 100 * share, facts.read_bytes_per_second / 1e9,
+                   facts.bytes_per_token / 1e6, 100 * share, machine_rate / 1e9,
                    facts.quantised ? "a smaller model" : "quantising (--quant q8)")});
 }
 

@@ -177,12 +177,13 @@ TEST_CASE("waiting for the reader is client time") {
 
 TEST_CASE("memory_bound is noted only near the measured rate") {
   ToyModel toy;
-  const bool near = GENERATE(true, false);
-  toy.device.read_bytes_per_second = near ? 10e9 : 40e9;
+  const auto [rate, text] = GENERATE(table<double, std::string>(
+      {{40e9, ""}, {10e9, "100 MB, at 91% of"}, {5e9, "100% of this machine's measured 9.1"}}));
+  toy.device.read_bytes_per_second = rate;
   const auto engine = toy.start();
   Client client(*engine, exactly(120));
-  REQUIRE(client.note_codes() == (near ? Codes{"memory_bound"} : Codes{}));
-  if (near) CHECK_THAT(client.completed().timings.notes[0].message, Contains("100 MB, at 91%"));
+  REQUIRE(client.note_codes() == (text.empty() ? Codes{} : Codes{"memory_bound"}));
+  if (!text.empty()) CHECK_THAT(client.completed().timings.notes[0].message, Contains(text));
 }
 
 }  // namespace
