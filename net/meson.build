@@ -1,5 +1,6 @@
 subdir('hub')
 subdir('api')
+subdir('client')
 
 net_lib = static_library('net',
   'connection.cpp', 'exchange.cpp', 'generation.cpp', 'http_connection.cpp', 'lanes.cpp',
