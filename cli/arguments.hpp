@@ -4,13 +4,14 @@
 #include <stdexcept>
 #include <variant>
 
+#include "cli/bench.hpp"
 #include "cli/pull.hpp"
 #include "cli/serve.hpp"
 
 namespace troupe::cli {
 
 /// The options of one subcommand; each has a `run` overload.
-using Command = std::variant<ServeOptions, PullOptions>;
+using Command = std::variant<ServeOptions, BenchOptions, PullOptions>;
 
 class UsageError : public std::runtime_error {
  public:

@@ -29,12 +29,12 @@ double fraction_done(const hub::Progress& progress) {
   return static_cast<double>(progress.done_bytes) / static_cast<double>(progress.total_bytes);
 }
 
+}  // namespace
+
 std::size_t terminal_columns() {
   winsize size{};
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
-
-}  // namespace
 
 ProgressBar::ProgressBar(std::string title)
     : title_(std::move(title)), on_terminal_(isatty(STDERR_FILENO) == 1) {}

@@ -8,6 +8,9 @@
 
 namespace troupe::cli {
 
+/// The width of the terminal on standard error.
+std::size_t terminal_columns();
+
 /// A download's progress on standard error: a bar for each file on a terminal, and elsewhere a line
 /// for each quarter of a large file. Silent until the first update.
 class ProgressBar {
