@@ -91,7 +91,8 @@ void check_draws(
       implausible.push_back(token);
     }
   }
-  REQUIRE(implausible == Ids{});
+  CAPTURE(implausible);
+  REQUIRE(implausible.empty());
 }
 
 template <class Number>
