@@ -69,6 +69,7 @@ def test_chat_plain_and_streamed(client, server):
     assert final.usage.total_tokens == reply.usage.total_tokens
 
 
+@pytest.mark.filterwarnings("ignore:deprecated")
 def test_completions_plain_and_streamed(client):
     ask = GREEDY | {"prompt": "Monday, Tuesday, Wednesday,", "logprobs": 1}
     reply = client.completions.create(**ask)
@@ -121,8 +122,9 @@ def test_stored_responses(client):
     for gone in (first, spelt_out):
         with pytest.raises(openai.NotFoundError):
             client.responses.retrieve(gone.id)
-        with pytest.raises(openai.BadRequestError, match="previous_response_not_found"):
+        with pytest.raises(openai.BadRequestError) as refusal:
             client.responses.create(input="Hi", previous_response_id=gone.id, **ask)
+        assert refusal.value.code == "previous_response_not_found"
 
 
 def test_websocket_runs_lanes_at_once_and_cancels_one(client, server):

@@ -84,7 +84,9 @@ def test_usage_is_counted_once_under_preemption(tight):
 def test_prompts_around_a_page_cold_warm_and_evicted(tight, alone):
     page = int(re.search(r'block_size="(\d+)"', tight.get("/metrics").body.decode())[1])
     lengths = [page - 1, page, page + 1, 2 * page, 2 * page + 1]
-    cases = [(prompt := random_prompt(n, seed=n), complete(alone, prompt)[0]) for n in lengths]
+    cases = [
+        (prompt := random_prompt(n, seed=100 + n), complete(alone, prompt)[0]) for n in lengths
+    ]
     for prompt, expected in cases:
         assert complete(tight, prompt) == (expected, 0)
         output, cached = complete(tight, prompt)
@@ -96,8 +98,9 @@ def test_prompts_around_a_page_cold_warm_and_evicted(tight, alone):
 
 
 def test_a_prompt_cancelled_midway_and_sent_again(alone):
-    prompt = random_prompt(1000, seed=3)
-    with Server.real("--kv-cache-tokens", 2048) as server:
+    prompt = random_prompt(700, seed=3)
+    # The low target cuts the prompt into several steps, however fast the machine is.
+    with Server.real("--kv-cache-tokens", 2048, "--tpot-target-ms", 1, "--threads", 1) as server:
         with server.socket() as sock:
             sock.sendall(request_bytes("/v1/completions", {"prompt": prompt}))
             wait_until(lambda: server.metric("vllm:iteration_tokens_total_sum") >= 64, "it begins")
