@@ -8,7 +8,7 @@ packages=(g++ meson ninja-build pkg-config ccache mold ca-certificates
   libcaf-dev libssl-dev libsimdjson-dev libfmt-dev prometheus-cpp-dev libhwy-dev libpcre2-dev
   libutf8proc-dev libcurl4-openssl-dev libcli11-dev libspdlog-dev zlib1g-dev)
 if [[ $1 == test ]]; then
-  packages+=(catch2 clang-format-19 clang-tidy-19 shellcheck python3-venv openssl)
+  packages+=(catch2 clang-format-19 clang-tidy-19 shellcheck python3-venv openssl libfaketime)
 fi
 
 if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
