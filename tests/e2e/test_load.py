@@ -222,6 +222,21 @@ def test_stopping_ends_long_requests_with_an_error():
         server.process.wait(PATIENCE_S)
 
 
+def test_stopping_does_not_wait_for_stalled_clients():
+    never = 2000 * PATIENCE_S
+    settings = {"stalled_reader_timeout_ms": never, "header_timeout_ms": never}
+    with (
+        Server.scripted(drain_timeout_ms=50, **settings) as server,
+        server.socket() as halfway,
+        asking(server, "chat", "Go", top_logprobs=20),
+        asking(server, "websocket", "Go", top_logprobs=20),
+    ):
+        halfway.sendall(b"GET /health HT")
+        wait_until(lambda: server.metric("vllm:generation_tokens_total") >= 512, "both stall")
+        server.process.terminate()
+        assert server.process.wait(PATIENCE_S) == 0
+
+
 def test_a_second_signal_stops_at_once():
     with (
         Server.scripted(drain_timeout_ms=2000 * PATIENCE_S) as server,
