@@ -20,7 +20,7 @@ struct Finish {
 };
 
 struct Usage {
-  int prompt_tokens = 0;
+  int prompt_tokens = 0;      // Over all prompts.
   int completion_tokens = 0;  // Over all choices.
   int cached_tokens = 0;
 };
@@ -36,7 +36,7 @@ struct RequestError {
 
 /// The request passed every check and is queued.
 struct Admitted {
-  std::vector<TokenId> prompt;
+  std::vector<std::vector<TokenId>> prompts;
 };
 
 /// What one choice gained in one step.

@@ -33,6 +33,7 @@ struct SamplingRequest {
 struct Request {
   std::string id;  // Names it in the log and in `Engine::find_record`.
   Prompt prompt;
+  std::vector<Prompt> more_prompts;  // Each prompt has `n` choices, numbered on through the list.
   std::optional<bool> add_special_tokens;  // By default, for raw text only.
   SamplingRequest sampling;
   int n = 1;
@@ -49,6 +50,9 @@ struct Request {
   std::string cache_salt;
   bool paced = false;                    // Generation waits for `RequestHandle::acknowledge`.
   std::optional<TimePoint> received_at;  // By default, when it is submitted.
+  Duration held_for{};  // After that, how long the caller kept it waiting behind other requests.
+
+  int choice_count() const { return n * (1 + static_cast<int>(more_prompts.size())); }
 };
 
 }  // namespace troupe

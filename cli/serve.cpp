@@ -2,17 +2,21 @@
 
 #include <fmt/core.h>
 
+#include <csignal>
+
 #include "cli/startup_report.hpp"
 #include "net/server.hpp"
 
 namespace troupe::cli {
 
 int run(const ServeOptions& options) {
+  std::signal(SIGPIPE, SIG_IGN);  // Whoever reads the log may go away.
+  Log log(options.log_format);
   net::Server server(options.server);  // First, so that a port in use fails before a download.
   std::string failure;
   {
     EngineOptions engine_options = options.flags.engine;
-    engine_options.on_record = make_request_log(options.log_format);
+    engine_options.on_record = [&](const RequestRecord& record) { log.write(record); };
     engine_options.on_failure = [&](const std::string& reason) {
       failure = reason;
       server.stop();

@@ -51,7 +51,7 @@ void note_ending(const ChoiceFacts& facts, std::vector<Note>& notes) {
         {"truncated", fmt::format("The reply was cut because the context of {} tokens is full. "
                                   "Shorten the prompt, or raise --max-model-len and "
                                   "--kv-cache-tokens if the model allows.",
-                                  facts.prompt_tokens + facts.generated_tokens)});
+                                  facts.context_tokens)});
   }
 }
 
@@ -61,9 +61,9 @@ void note_waits(const Timings& timings, const ChoiceFacts& facts, std::vector<No
   };
   if (notable(Phase::queue)) {
     notes.push_back(
-        {"queued", fmt::format("It waited {} behind other requests. Send fewer at once, give it a "
-                               "lower priority value, or raise --max-num-seqs and "
-                               "--kv-cache-tokens if either is full.",
+        {"queued", fmt::format("It waited {} behind other requests: for their prompts, or for "
+                               "room. Send fewer at once, give it a lower priority value, or raise "
+                               "--max-num-seqs and --kv-cache-tokens if either is full.",
                                spent(timings, Phase::queue))});
   }
   if (notable(Phase::interference)) {

@@ -11,7 +11,8 @@ namespace troupe {
 struct ChoiceFacts {
   enum class Limit { none, max_tokens, context };
 
-  int prompt_tokens = 0;
+  int prompt_tokens = 0;  // Of the whole request.
+  int context_tokens = 0;
   int generated_tokens = 0;
   std::optional<double> early_end_probability;  // Set when the model ended before any text.
   bool raw_prompt_for_chat_model = false;

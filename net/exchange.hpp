@@ -16,6 +16,7 @@ namespace troupe::net {
 struct HttpRequest {
   std::string method;
   std::string path;  // Percent-decoded, without the query.
+  std::string query;
   std::string host;
   std::optional<std::string> origin;
   std::string body;

@@ -24,7 +24,7 @@ struct Delivery {
 /// dropping it cancels its work.
 class Generation : public std::enable_shared_from_this<Generation> {
  public:
-  /// Nothing is delivered before this returns, or before every prompt has been admitted.
+  /// Nothing is delivered before this returns, or before the request has been admitted.
   static std::shared_ptr<Generation> start(Services& services, api::Call call,
                                            TimePoint received_at, Delivery delivery);
 
@@ -40,25 +40,16 @@ class Generation : public std::enable_shared_from_this<Generation> {
   void fail(const api::Error& error);
 
  private:
-  /// One of the call's requests.
-  struct Submission {
-    RequestHandle handle;  // Empty once the request has ended.
-    bool admitted = false;
-    std::vector<TokenId> prompt;
-  };
-
-  void receive(std::size_t request, Event event);
-  void admit(std::size_t request, std::vector<TokenId> prompt);
-  void forward(std::size_t request, Delta delta);
-  void complete(std::size_t request, const Completed& completed);
+  void receive(Event event);
+  void begin(std::vector<std::vector<TokenId>> prompts);
+  void forward(Delta delta);
+  void complete(const Completed& completed);
 
   api::Call call_;
   Delivery delivery_;
-  std::vector<Submission> submissions_;
-  std::size_t unadmitted_;
-  std::size_t uncompleted_;
-  std::vector<std::pair<std::size_t, Delta>> early_deltas_;  // While other prompts await admission.
-  Usage usage_;
+  RequestHandle handle_;  // Empty once the request has completed.
+  std::size_t prompt_count_;
+  bool begun_ = false;
   bool ended_ = false;
 };
 

@@ -31,6 +31,7 @@ struct Framing {
 HttpRequest describe(const BeastRequest& message) {
   HttpRequest request{.method = std::string(message.method_string()),
                       .path = api::path_of(message.target()),
+                      .query = api::query_of(message.target()),
                       .host = std::string(message[http::field::host])};
   if (message.count(http::field::origin) > 0) request.origin = message[http::field::origin];
   return request;

@@ -24,6 +24,7 @@ std::string read_lane_id(const api::Field& field) {
 }  // namespace
 
 void Lanes::receive(std::string_view message) {
+  const TimePoint received_at = services_.engine.clock().now();
   std::string lane_id;
   bool is_create = false;
   try {
@@ -33,7 +34,7 @@ void Lanes::receive(std::string_view message) {
     lane_id = read_lane_id(fields["stream_id"]);
     fields["type"].required().one_of({"response.create", "response.cancel", "response.interrupt"});
     if (is_create) {
-      enqueue(lane_id, {std::move(body), message.size()});
+      enqueue(lane_id, {std::move(body), message.size(), received_at});
     } else {
       cancel(lane_id, fields);
     }
@@ -67,6 +68,7 @@ void Lanes::enqueue(const std::string& lane_id, Create create) {
   }
   ++queued_count_;
   queued_bytes_ += create.bytes;
+  create.waits = lane.running != nullptr;
   lane.queue.push_back(std::move(create));
   if (!lane.running) advance(lane);
 }
@@ -99,7 +101,7 @@ void Lanes::advance(Lane& lane) {
     --queued_count_;
     queued_bytes_ -= create.bytes;
     try {
-      start(lane, create.body);
+      start(lane, create);
     } catch (const api::Error& error) {
       refuse(lane.id, error);
     } catch (const std::exception& error) {
@@ -110,14 +112,15 @@ void Lanes::advance(Lane& lane) {
   if (services_.stopping) drain();
 }
 
-void Lanes::start(Lane& lane, const json::Value& body) {
+void Lanes::start(Lane& lane, const Create& create) {
   if (services_.stopping) throw api::shutting_down();
-  const TimePoint received_at = services_.engine.clock().now();
+  const Duration waited = services_.engine.clock().now() - create.received_at;
   // The lane owns the generation, so it outlives all of these callbacks.
   api::ResponseContext context{.store = &services_.responses, .always_stream = true};
   context.find_in_lanes = [this](std::string_view id) { return find_latest(id); };
   context.keep_in_lane = [&lane](auto ended) { lane.latest = std::move(ended); };
-  api::Call call = api::parse_response(body, services_.engine.model(), std::move(context));
+  api::Call call = api::parse_response(create.body, services_.engine.model(), std::move(context));
+  if (create.waits) call.request.held_for = waited;
 
   Delivery delivery;
   delivery.refuse = [this, &lane](const api::Error& error) {
@@ -129,8 +132,9 @@ void Lanes::start(Lane& lane, const json::Value& body) {
     if (on_written) outbox_.push({}, std::move(on_written));
   };
   delivery.end = [this, &lane] { advance(lane); };
-  lane.response_id = call.requests.front().id;
-  lane.running = Generation::start(services_, std::move(call), received_at, std::move(delivery));
+  lane.response_id = call.request.id;
+  lane.running =
+      Generation::start(services_, std::move(call), create.received_at, std::move(delivery));
 }
 
 api::ResponseStore::Entry Lanes::find_latest(std::string_view response_id) const {
@@ -150,8 +154,8 @@ void Lanes::cancel(const std::string& lane_id, const api::Field& message) {
     if (lane.running) lane.running->cancel();
     return;
   }
-  throw api::Error(404, "response_not_found", "This socket has no such response to cancel.",
-                   response_id ? "response_id" : "stream_id");
+  send_error("", {404, "response_not_found", "This socket has no such response to cancel.",
+                  response_id ? "response_id" : "stream_id"});
 }
 
 void Lanes::send(const std::string& lane_id, json::Value event) {

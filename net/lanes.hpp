@@ -32,6 +32,8 @@ class Lanes {
   struct Create {
     json::Value body;
     std::size_t bytes = 0;
+    TimePoint received_at;
+    bool waits = false;  // Behind another response of its lane.
   };
 
   /// A create is parsed only at its turn, since it may continue the response before it.
@@ -47,7 +49,7 @@ class Lanes {
   void enqueue(const std::string& lane_id, Create create);
   Lane& open_lane(const std::string& id);
   void advance(Lane& lane);
-  void start(Lane& lane, const json::Value& body);
+  void start(Lane& lane, const Create& create);
   api::ResponseStore::Entry find_latest(std::string_view response_id) const;
   void cancel(const std::string& lane_id, const api::Field& message);
 

@@ -6,6 +6,7 @@
 #include "net/api/chat.hpp"
 #include "net/api/common_fields.hpp"
 #include "net/api/completions.hpp"
+#include "net/api/limits.hpp"
 #include "net/api/model_routes.hpp"
 #include "net/api/responses.hpp"
 #include "net/api/stamps.hpp"
@@ -38,8 +39,10 @@ struct Router::Route {
   void (Router::*handler)(const Visit&);
   bool generates = false;
 
+  /// A final slash takes one more segment, or a model's name, which has slashes of its own.
   bool matches(std::string_view asked) const {
-    return path.ends_with('/') ? asked.starts_with(path) : asked == path;
+    if (!path.ends_with('/') || !asked.starts_with(path)) return asked == path;
+    return path == "/v1/models/" || asked.find('/', path.size()) == std::string_view::npos;
   }
   bool allows(std::string_view asked) const { return method == (asked == "HEAD" ? "GET" : asked); }
 };
@@ -157,6 +160,10 @@ void Router::response(const Visit& visit) {
 }
 
 void Router::get_response(const Visit& visit) {
+  if (visit.request.query.find("stream=true") != std::string::npos) {
+    throw api::Error(400, "unsupported_parameter",
+                     "A stored response cannot be streamed again; leave out 'stream'.", "stream");
+  }
   visit.exchange->reply(200, "application/json",
                         find_stored(services_.responses, visit.argument)->body);
 }
@@ -184,6 +191,11 @@ void Router::tokenize(const Visit& visit) {
                  Exchange& exchange, const Engine::Tokenized& result) {
     if (const auto* error = std::get_if<RequestError>(&result)) {
       exchange.refuse(names.translate(*error));
+    } else if (const auto count = std::get<0>(result).size(); count > api::max_listed_tokens) {
+      exchange.refuse({400, "invalid_value",
+                       fmt::format("'{}' has {} tokens; the limit is {}, so send it in parts.",
+                                   names.prompt, count, api::max_listed_tokens),
+                       names.prompt});
     } else {
       exchange.reply(api::write_tokens(std::get<0>(result), token_names, model()));
     }

@@ -5,8 +5,9 @@
 
 namespace troupe {
 
-Choice::Choice(int index, const Request& request, const ModelInfo& model)
+Choice::Choice(int index, int prompt_tokens, const Request& request, const ModelInfo& model)
     : index_(index),
+      prompt_tokens_(prompt_tokens),
       request_(&request),
       model_(&model),
       detokenizer_(*model.text.tokenizer, request.skip_special_tokens),
@@ -57,26 +58,24 @@ Finish Choice::finish_for(SequenceEnd end, const Delta& delta) const {
   return {FinishReason::stop};
 }
 
-Timings Choice::timings(int prompt_tokens, TimePoint now) const {
+Timings Choice::timings(TimePoint now) const {
   Timeline timeline = account_.timeline;
   timeline.charge(Phase::overhead, now);
   Timings timings{.total = timeline.total(),
                   .phases = timeline.phases(),
-                  .cached_tokens = account_.cached_tokens,
                   .forced_tokens = account_.forced_tokens,
                   .drafted_tokens = account_.drafted_tokens,
                   .accepted_tokens = account_.accepted_tokens};
   if (first_token_at_) timings.ttft = *first_token_at_ - timeline.start();
   if (generated_ > 1) timings.tpot = (last_token_at_ - *first_token_at_) / (generated_ - 1);
-  timings.notes = derive_notes(timings, facts(prompt_tokens));
   return timings;
 }
 
-ChoiceFacts Choice::facts(int prompt_tokens) const {
+ChoiceFacts Choice::facts() const {
   const DeviceReport& device = model_->device;
-  const double mean_context = prompt_tokens + generated_ / 2.0;
+  const double mean_context = prompt_tokens_ + generated_ / 2.0;
   ChoiceFacts facts{
-      .prompt_tokens = prompt_tokens,
+      .context_tokens = model_->max_model_len,
       .generated_tokens = generated_,
       .raw_prompt_for_chat_model = model_->text.format.chat_template &&
                                    !std::holds_alternative<Conversation>(request_->prompt),
@@ -94,7 +93,7 @@ ChoiceFacts Choice::facts(int prompt_tokens) const {
   }
   // With `ignore_eos` or no reply asked for, the limit is the only way to end: no surprise.
   if (finish_->reason == FinishReason::length && generated_ > 0 && !request_->ignore_eos) {
-    facts.cut_by = prompt_tokens + generated_ == model_->max_model_len
+    facts.cut_by = prompt_tokens_ + generated_ == model_->max_model_len
                        ? ChoiceFacts::Limit::context
                        : ChoiceFacts::Limit::max_tokens;
   }

@@ -14,7 +14,7 @@ namespace troupe {
 class Choice {
  public:
   /// The request and the model must outlive this object.
-  Choice(int index, const Request& request, const ModelInfo& model);
+  Choice(int index, int prompt_tokens, const Request& request, const ModelInfo& model);
 
   /// Tokens after a stop string are dropped. Needs `!finish()`, and an update that did not fail.
   Delta take(SequenceUpdate update, TimePoint now);
@@ -23,15 +23,16 @@ class Choice {
   int generated() const { return generated_; }
   const SequenceAccount& account() const { return account_; }
 
-  /// Up to `now`, with notes.
-  Timings timings(int prompt_tokens, TimePoint now) const;
+  /// Up to `now`, without notes.
+  Timings timings(TimePoint now) const;
+  ChoiceFacts facts() const;
 
  private:
   void append_text(std::string& out, const std::string& text);
   Finish finish_for(SequenceEnd end, const Delta& delta) const;
-  ChoiceFacts facts(int prompt_tokens) const;
 
   int index_;
+  int prompt_tokens_;
   const Request* request_;
   const ModelInfo* model_;
   Detokenizer detokenizer_;

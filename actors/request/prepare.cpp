@@ -76,6 +76,17 @@ void check_stops(Checker& checker, const Request& request, int vocab_size) {
   for (const TokenId id : request.stop_token_ids) checker.token("stop_token_ids", id, vocab_size);
 }
 
+void check_choices(Checker& checker, const Request& request) {
+  const std::size_t choices = request.n * (1 + request.more_prompts.size());
+  checker.at_most("prompt", choices, max_choices, "choices in all (prompts times n)");
+  std::size_t bytes = request.cache_salt.size() + std::span(request.stop_token_ids).size_bytes() +
+                      std::span(request.sampling.logit_bias).size_bytes();
+  for (const std::string& stop : request.stop) bytes += stop.size();
+  checker.require(bytes * choices <= max_copied_bytes,
+                  request.more_prompts.empty() ? "n" : "prompt",
+                  "asks for too many choices with so large a logit_bias, stop list or salt");
+}
+
 Engine::Tokenized tokenize_chat(const Conversation& conversation, bool add_special_tokens,
                                 const TextModel& text) {
   if (!text.format.chat_template) {
@@ -150,7 +161,7 @@ std::optional<RequestError> check_length(const Request& request, std::int64_t pr
 
 std::optional<RequestError> check_fields(const Request& request, const ModelInfo& model) {
   Checker checker;
-  checker.between("n", request.n, 1, max_choices);
+  checker.between("n", request.n, 1, max_n);
   checker.between("max_tokens", request.max_tokens, 0, no_limit);
   checker.between("min_tokens", request.min_tokens, 0,
                   request.max_tokens ? *request.max_tokens : no_limit);
@@ -158,6 +169,7 @@ std::optional<RequestError> check_fields(const Request& request, const ModelInfo
   checker.at_most("cache_salt", request.cache_salt.size(), max_cache_salt_bytes, "bytes");
   check_sampling(checker, request.sampling, model.capacity.vocab_size);
   check_stops(checker, request, model.capacity.vocab_size);
+  if (!checker.error) check_choices(checker, request);
   return checker.error;
 }
 

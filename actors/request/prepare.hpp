@@ -8,7 +8,10 @@
 
 namespace troupe {
 
-inline constexpr int max_choices = 128;
+inline constexpr int max_n = 128;
+inline constexpr std::size_t max_choices = 2048;  // Prompts times `n`.
+/// Each choice has its own copy of the stop strings and ids, the biases and the salt.
+inline constexpr std::size_t max_copied_bytes = 16 << 20;
 inline constexpr int max_top_logprobs = 20;
 inline constexpr std::size_t max_stop_strings = 64;
 inline constexpr std::size_t max_stop_string_bytes = 1024;
@@ -22,7 +25,7 @@ std::optional<RequestError> check_fields(const Request& request, const ModelInfo
 Engine::Tokenized tokenize_prompt(const Prompt& prompt, std::optional<bool> add_special_tokens,
                                   const ModelInfo& model);
 
-/// What every choice of a checked request shares, if its prompt and reply fit the context.
+/// What the choices of one prompt share, if it and their replies fit the context.
 std::variant<SequenceSpec, RequestError> specify_sequence(const Request& request,
                                                           std::vector<TokenId> prompt,
                                                           const ModelInfo& model);

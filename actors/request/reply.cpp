@@ -10,14 +10,19 @@ const char* vllm_name(FinishReason reason) {
 
 }  // namespace
 
-Reply::Reply(const Request& request, const ModelInfo& model, TimePoint received_at)
-    : request_(&request), model_(&model), timeline_(received_at) {}
+Reply::Reply(const Request& request, const ModelInfo& model)
+    : request_(&request), model_(&model), timeline_(*request.received_at) {
+  timeline_.charge(Phase::queue, timeline_.start() + request.held_for);
+}
 
-Timeline Reply::admit(int prompt_tokens, TimePoint now) {
-  prompt_tokens_ = prompt_tokens;
-  for (int index = 0; index < request_->n; ++index)
-    choices_.emplace_back(index, *request_, *model_);
-  open_choices_ = request_->n;
+Timeline Reply::admit(const std::vector<std::vector<TokenId>>& prompts, TimePoint now) {
+  for (const std::vector<TokenId>& prompt : prompts) {
+    const int size = static_cast<int>(prompt.size());
+    prompt_tokens_ += size;
+    for (int count = 0; count < request_->n; ++count) {
+      choices_.emplace_back(open_choices_++, size, *request_, *model_);
+    }
+  }
   timeline_.enter(Phase::overhead, now);
   return timeline_;
 }
@@ -33,10 +38,12 @@ Delta Reply::take(int choice, SequenceUpdate update, TimePoint now) {
   return delta;
 }
 
-// Later choices reuse the first one's pages, which saves the client nothing that it would count.
 Usage Reply::usage() const {
-  Usage usage{.prompt_tokens = prompt_tokens_,
-              .cached_tokens = is_admitted() ? choices_.front().account().cached_tokens : 0};
+  Usage usage{.prompt_tokens = prompt_tokens_};
+  // A prompt counts once, so its later choices' use of the first one's pages saves nothing.
+  for (std::size_t first = 0; first < choices_.size(); first += request_->n) {
+    usage.cached_tokens += choices_[first].account().cached_tokens;
+  }
   for (const Choice& choice : choices_) usage.completion_tokens += choice.generated();
   return usage;
 }
@@ -58,7 +65,11 @@ RequestRecord Reply::record(const RequestError* error, TimePoint now) const {
   }
   if (latest_choice_) {
     const Choice& latest = choices_[*latest_choice_];
-    record.timings = latest.timings(prompt_tokens_, now);
+    ChoiceFacts facts = latest.facts();
+    facts.prompt_tokens = prompt_tokens_;
+    record.timings = latest.timings(now);
+    record.timings.cached_tokens = usage().cached_tokens;
+    record.timings.notes = derive_notes(record.timings, facts);
     record.first_step = latest.account().first_step_at.value_or(now) - timeline_.start();
   } else {
     Timeline timeline = timeline_;

@@ -11,11 +11,11 @@ namespace troupe {
 /// All choices of one request, and the account that they add up to.
 class Reply {
  public:
-  /// The request and the model must outlive this object.
-  Reply(const Request& request, const ModelInfo& model, TimePoint received_at);
+  /// The request and the model must outlive this object. `received_at` is set.
+  Reply(const Request& request, const ModelInfo& model);
 
-  /// The prompt is ready. Returns the timeline that each choice goes on from.
-  Timeline admit(int prompt_tokens, TimePoint now);
+  /// The prompts are ready. Returns the timeline that each choice goes on from.
+  Timeline admit(const std::vector<std::vector<TokenId>>& prompts, TimePoint now);
   bool is_admitted() const { return !choices_.empty(); }
 
   bool is_open(int choice) const;

@@ -130,7 +130,7 @@ int Scheduler::affordable_tokens(const NextStep& step, const Sequence& sequence)
   const int first = sequence.state == Sequence::State::running ? sequence.scheduled : 0;
   int most = std::min(sequence.known() - first, token_room(step));
   const int floor = step.has_streams ? min_chunk_beside_streams : min_chunk_alone;
-  int least = std::clamp(floor - static_cast<int>(step.flight.prompt_work.tokens), 0, most);
+  int least = std::clamp(floor - step.flight.prompt_tokens, 0, most);
   while (least < most) {
     const int count = (least + most + 1) / 2;
     const Work chunk = Work::of_row(first, count, sequence.first_unscored() ? count : 1);
@@ -156,10 +156,13 @@ void Scheduler::add_row(NextStep& step, Sequence& sequence, PlanRow row) {
                            .samples = row.samples,
                            .phase = row.first_position < sequence.lost_until      ? Phase::preempted
                                     : row.first_position < sequence.prompt_size() ? Phase::prefill
-                                                                                  : Phase::decode,
-                           .prompt_work = sequence.is_reading() ? work : Work{}};
+                                                                                  : Phase::decode};
   step.flight.work = step.flight.work + work;
-  step.flight.prompt_work = step.flight.prompt_work + flight.prompt_work;
+  if (sequence.is_reading()) {
+    step.flight.prompt_tokens += row.size();
+    Work& requests_prompts = step.flight.prompt_work[sequence.request()];
+    requests_prompts = requests_prompts + work;
+  }
   step.flight.rows.push_back(flight);
 
   if (!std::exchange(sequence.started, true)) {

@@ -75,7 +75,7 @@ std::vector<SequenceUpdate> Scheduler::complete(StepResult result, TimePoint now
     --sequence.rows_in_flight;
     sequence.samples_in_flight -= row.samples;
     if (!sequence.ended) {
-      charge_step(step, row, result);
+      charge_row(step, row, result);
       if (auto update = apply(row, std::move(result.rows[index]), now)) {
         updates.push_back(std::move(*update));
       }
@@ -87,18 +87,37 @@ std::vector<SequenceUpdate> Scheduler::complete(StepResult result, TimePoint now
   return updates;
 }
 
-void Scheduler::charge_step(const StepInFlight& step, const RowInFlight& row,
+// A sequence that waits while its own request's prompt is read is not queueing behind anybody.
+void Scheduler::charge_row(const StepInFlight& step, const RowInFlight& row,
+                           const StepResult& result) {
+  charge_step(*row.sequence, row.phase, step, result);
+  if (row.phase != Phase::prefill) return;
+  for (auto next = waiting_.upper_bound(row.sequence);
+       next != waiting_.end() && (*next)->request() == row.sequence->request(); ++next) {
+    if (!(*next)->started) charge_step(**next, Phase::prefill, step, result);
+  }
+}
+
+void Scheduler::charge_step(Sequence& sequence, Phase phase, const StepInFlight& step,
                             const StepResult& result) {
-  SequenceAccount& account = row.sequence->account;
-  if (!account.first_step_at) account.first_step_at = result.started_at;
-  const double others_prompts =
-      costs_.added_seconds(step.prompt_work) - costs_.added_seconds(row.prompt_work);
-  const auto interference = std::chrono::duration_cast<Duration>(
-      (result.finished_at - result.started_at) * (others_prompts / costs_.step_seconds(step.work)));
-  account.timeline.charge(Phase::queue, last_step_finished_at_);
-  account.timeline.charge(Phase::overhead, result.started_at);
-  account.timeline.charge(Phase::interference, result.started_at + interference);
-  account.timeline.charge(row.phase, result.finished_at);
+  const auto share_of = [&](const Work& work) {
+    const double share = costs_.added_seconds(work) / costs_.step_seconds(step.work);
+    return std::chrono::duration_cast<Duration>((result.finished_at - result.started_at) * share);
+  };
+  Duration others_prompts{};
+  Duration siblings_prompts{};
+  for (const auto& [request, work] : step.prompt_work) {
+    (request == sequence.request() ? siblings_prompts : others_prompts) += share_of(work);
+  }
+  if (!sequence.account.first_step_at) sequence.account.first_step_at = result.started_at;
+  Timeline& timeline = sequence.account.timeline;
+  timeline.charge(Phase::queue, last_step_finished_at_);
+  timeline.charge(Phase::overhead, result.started_at);
+  timeline.charge(Phase::interference, result.started_at + others_prompts);
+  if (phase == Phase::decode) {
+    timeline.charge(Phase::prefill, result.started_at + others_prompts + siblings_prompts);
+  }
+  timeline.charge(phase, result.finished_at);
 }
 
 std::optional<SequenceUpdate> Scheduler::apply(const RowInFlight& row, RowResult result,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <optional>
 #include <set>
 #include <unordered_map>
@@ -47,13 +48,13 @@ class Scheduler {
     int draft_count = 0;
     bool samples = false;
     Phase phase = Phase::decode;
-    Work prompt_work;  // Nothing for a decoding row.
   };
 
   struct StepInFlight {
     std::vector<RowInFlight> rows;
     Work work;
-    Work prompt_work;
+    int prompt_tokens = 0;
+    std::map<SequenceId, Work> prompt_work;  // By request.
   };
 
   struct NextStep {
@@ -85,7 +86,9 @@ class Scheduler {
   int pages_for(int tokens) const;
 
   // scheduler.cpp
-  void charge_step(const StepInFlight& step, const RowInFlight& row, const StepResult& result);
+  void charge_row(const StepInFlight& step, const RowInFlight& row, const StepResult& result);
+  void charge_step(Sequence& sequence, Phase phase, const StepInFlight& step,
+                   const StepResult& result);
   std::optional<SequenceUpdate> apply(const RowInFlight& row, RowResult result, TimePoint now);
   void append_tokens(Sequence& sequence, RowResult& result, SequenceUpdate& update, TimePoint now);
   void publish_pages(Sequence& sequence);

@@ -12,7 +12,8 @@ namespace troupe {
 
 /// One choice of a request, checked and tokenized. It fits an empty pool.
 struct SequenceSpec {
-  SequenceId id = 0;  // Rises with arrival.
+  SequenceId id = 0;      // Rises with arrival.
+  int sibling_index = 0;  // Among its request's sequences, whose ids are consecutive.
   std::vector<TokenId> prompt;
   int max_tokens = 0;
   SamplingSpec sampling;
@@ -79,6 +80,7 @@ struct Sequence {
   int known() const { return static_cast<int>(tokens.size()); }
   int prompt_size() const { return static_cast<int>(spec.prompt.size()); }
   int generated() const { return known() - prompt_size(); }
+  SequenceId request() const { return spec.id - spec.sibling_index; }
   bool is_reading() const { return scheduled < read_until; }
   bool is_stalled() const { return spec.credit && *spec.credit <= 0; }
 

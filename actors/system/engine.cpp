@@ -95,14 +95,14 @@ RequestHandle Engine::submit(Request request, EventSink sink) {
   const Stage& stage = parts_->stage;
   if (!request.received_at) request.received_at = clock().now();
   const std::optional<RequestError> invalid = check_fields(request, stage.model);
-  auto room = invalid ? *invalid : parts_->make_room(request.n);
+  auto room = invalid ? *invalid : parts_->make_room(request.choice_count());
   if (auto* error = std::get_if<RequestError>(&room)) {
-    const Reply reply(request, stage.model, *request.received_at);
+    const Reply reply(request, stage.model);
     caf::anon_send(stage.metrics, reply.record(error, clock().now()));
     sink(Failed{std::move(*error)});
     return {};
   }
-  const SequenceId first_sequence = parts_->next_sequence.fetch_add(request.n);
+  const SequenceId first_sequence = parts_->next_sequence.fetch_add(request.choice_count());
   RequestHandle handle;
   handle.address_ = std::make_shared<RequestHandle::Address>(spawn_request(
       parts_->system, stage,
@@ -115,10 +115,12 @@ void Engine::tokenize(Prompt prompt, std::optional<bool> add_special_tokens,
   auto room = parts_->make_room(1);
   if (auto* error = std::get_if<RequestError>(&room)) return done(std::move(*error));
   Permit& permit = std::get<Permit>(room);
-  message::PrepareJob job{std::move(prompt), add_special_tokens, nullptr, permit};
-  job.done = [done = std::move(done), permit = std::move(permit)](Tokenized tokens) mutable {
+  message::PrepareJob job{{}, add_special_tokens, nullptr, permit};
+  job.prompts.push_back(std::move(prompt));
+  job.done = [done = std::move(done),
+              permit = std::move(permit)](message::Prepared prepared) mutable {
     permit.reset();
-    done(std::move(tokens));
+    done(std::move(prepared.prompts.front()));
   };
   caf::anon_send(parts_->stage.preparer, std::move(job));
 }

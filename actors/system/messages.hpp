@@ -19,7 +19,7 @@ namespace troupe::message {
 
 /// One for each request.
 struct Prepared {
-  Engine::Tokenized prompt;
+  std::vector<Engine::Tokenized> prompts;
 };
 
 /// From its client, which ends it.
@@ -55,9 +55,9 @@ struct CancelSequence {
 
 /// Holds a permit, or its request does.
 struct PrepareJob {
-  Prompt prompt;
+  std::vector<Prompt> prompts;
   std::optional<bool> add_special_tokens;
-  std::function<void(Engine::Tokenized)> done;
+  std::function<void(Prepared)> done;
   std::weak_ptr<const void> wanted;  // Once it expires, the job is dropped unrun.
 };
 

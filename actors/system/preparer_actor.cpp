@@ -11,13 +11,20 @@ constexpr int worker_count = 4;
 
 using Worker = ActorOf<message::PrepareJob>;
 
-Engine::Tokenized run(const message::PrepareJob& job, const ModelInfo& model) {
+// It stops at the first prompt that fails.
+message::Prepared run(const message::PrepareJob& job, const ModelInfo& model) {
+  message::Prepared prepared;
   try {
-    return tokenize_prompt(job.prompt, job.add_special_tokens, model);
+    for (const Prompt& prompt : job.prompts) {
+      prepared.prompts.push_back(tokenize_prompt(prompt, job.add_special_tokens, model));
+      if (std::holds_alternative<RequestError>(prepared.prompts.back())) break;
+    }
   } catch (const std::exception& error) {
-    return RequestError{RequestError::Kind::internal, "internal_error",
-                        std::string("The prompt could not be tokenized: ") + error.what()};
+    prepared.prompts.emplace_back(
+        RequestError{RequestError::Kind::internal, "internal_error",
+                     std::string("The prompt could not be tokenized: ") + error.what()});
   }
+  return prepared;
 }
 
 Worker::behavior_type work(Worker::pointer self, const Stage* stage) {
@@ -51,7 +58,7 @@ class PreparerImpl : public PreparerActor::base {
   }
 
   void on_exit() override {
-    for (const message::PrepareJob& job : jobs_) job.done(shutting_down());
+    for (const message::PrepareJob& job : jobs_) job.done({{shutting_down()}});
     jobs_.clear();
     idle_.clear();
   }

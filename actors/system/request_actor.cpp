@@ -17,7 +17,7 @@ class RequestImpl : public RequestActor::base {
         sink_(std::move(submission->sink)),
         permit_(std::move(submission->permit)),
         first_sequence_(submission->first_sequence),
-        reply_(request_, stage->model, *request_.received_at) {}
+        reply_(request_, stage->model) {}
 
   behavior_type make_behavior() override {
     on_exception(*this, [this](const std::string& cause) {
@@ -25,7 +25,7 @@ class RequestImpl : public RequestActor::base {
     });
     start();
     return {
-        [this](message::Prepared& prepared) { admit(std::move(prepared.prompt)); },
+        [this](message::Prepared& prepared) { admit(std::move(prepared.prompts)); },
         [this](SequenceUpdate& update) { deliver(std::move(update)); },
         [this](message::Cancel) { cancel(); },
         [this](message::Acknowledge read) { acknowledge(read.choice, read.tokens); },
@@ -38,34 +38,38 @@ class RequestImpl : public RequestActor::base {
 
   void start() {
     message::PrepareJob job{
-        .prompt = request_.prompt,
+        .prompts = request_.more_prompts,
         .add_special_tokens = request_.add_special_tokens,
-        .done =
-            [self = caf::actor_cast<RequestActor>(this)](Engine::Tokenized prompt) {
-              caf::anon_send(self, message::Prepared{std::move(prompt)});
-            },
+        .done = [self = caf::actor_cast<RequestActor>(this)](
+                    message::Prepared prepared) { caf::anon_send(self, std::move(prepared)); },
         .wanted = permit_};
-    // From here on, only the prompt's kind matters.
-    std::visit([](auto& prompt) { prompt = std::decay_t<decltype(prompt)>(); }, request_.prompt);
+    job.prompts.insert(job.prompts.begin(), request_.prompt);
     send(stage_.preparer, std::move(job));
   }
 
-  void admit(Engine::Tokenized prompt) {
-    if (auto* error = std::get_if<RequestError>(&prompt)) return end(std::move(*error));
-    auto specified = specify_sequence(request_, std::get<0>(std::move(prompt)), stage_.model);
-    if (auto* error = std::get_if<RequestError>(&specified)) return end(std::move(*error));
-
-    SequenceSpec& spec = std::get<SequenceSpec>(specified);
-    spec.timeline = reply_.admit(static_cast<int>(spec.prompt.size()), now());
-    if (request_.paced) spec.credit = stage_.options.stream_credit;
-    message::AddSequences added{std::vector(request_.n, spec)};
-    for (int choice = 0; choice < request_.n; ++choice) {
-      added.specs[choice].id = first_sequence_ + choice;
-      added.specs[choice].sampling.choice = choice;
+  void admit(std::vector<Engine::Tokenized> prompts) {
+    Admitted admitted;
+    std::vector<SequenceSpec> specs;
+    for (Engine::Tokenized& prompt : prompts) {
+      if (auto* error = std::get_if<RequestError>(&prompt)) return end(std::move(*error));
+      admitted.prompts.push_back(std::get<0>(std::move(prompt)));
+      auto specified = specify_sequence(request_, admitted.prompts.back(), stage_.model);
+      if (auto* error = std::get_if<RequestError>(&specified)) return end(std::move(*error));
+      specs.insert(specs.end(), request_.n, std::get<SequenceSpec>(specified));
     }
-    unreturned_credit_.resize(request_.n);
-    send(stage_.scheduler, std::move(added));
-    sink_(Admitted{std::move(spec.prompt)});
+    const Timeline timeline = reply_.admit(admitted.prompts, now());
+    for (int choice = 0; choice < std::ssize(specs); ++choice) {
+      SequenceSpec& spec = specs[choice];
+      spec.id = first_sequence_ + choice;
+      spec.sibling_index = choice;
+      spec.sampling.choice =
+          choice % request_.n;  // So a prompt in a list equals that prompt alone.
+      spec.timeline = timeline;
+      if (request_.paced) spec.credit = stage_.options.stream_credit;
+    }
+    unreturned_credit_.resize(specs.size());
+    send(stage_.scheduler, message::AddSequences{std::move(specs)});
+    sink_(std::move(admitted));
   }
 
   void deliver(SequenceUpdate update) {
@@ -91,7 +95,7 @@ class RequestImpl : public RequestActor::base {
   // The scheduler answers each with the sequence's last update.
   void cancel() {
     if (!reply_.is_admitted()) return end(std::nullopt);
-    for (int choice = 0; choice < request_.n; ++choice) {
+    for (int choice = 0; choice < request_.choice_count(); ++choice) {
       send(stage_.scheduler, message::CancelSequence{first_sequence_ + choice});
     }
   }

@@ -20,9 +20,9 @@ class Reply {
  public:
   virtual ~Reply() = default;
 
-  /// Comes first, with the tokens of each request's prompt.
+  /// Comes first, with the tokens of each prompt.
   virtual Payloads begin(std::vector<std::vector<TokenId>> prompts) = 0;
-  virtual Payloads add(std::size_t request, Delta delta) = 0;
+  virtual Payloads add(Delta delta) = 0;
   virtual Payloads complete(const Usage& usage, const Timings& timings) = 0;
   /// Ends a stream that has begun.
   virtual Payloads fail(const Error& error) = 0;
@@ -45,7 +45,7 @@ enum class SseStyle {
 
 /// What a client asked of a generation route.
 struct Call {
-  std::vector<Request> requests;  // One for each prompt.
+  Request request;
   bool stream = false;
   SseStyle sse_style = SseStyle::chunks;
   FieldNames names;

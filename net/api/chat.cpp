@@ -17,7 +17,7 @@ class ChatReply final : public ChoicesReply {
  private:
   void write_content(const Part& part, json::Value& choice) override {
     json::Value message;
-    if (part.is_first) message.set("role", "assistant");
+    if (!options().stream) message.set("role", "assistant");
     message.set("content", part.delta.text);
     choice.set(options().stream ? "delta" : "message", std::move(message));
 
@@ -26,6 +26,13 @@ class ChatReply final : public ChoicesReply {
       logprobs.set("content", logprob_entries(tokenizer(), part.delta.tokens));
     }
     choice.set("logprobs", std::move(logprobs));
+  }
+
+  // Apart from the first token, whose logprob the official client would otherwise count twice.
+  json::Value write_announcement() const override {
+    return json::Object{{"delta", json::Object{{"role", "assistant"}, {"content", ""}}},
+                        {"logprobs", nullptr},
+                        {"finish_reason", nullptr}};
   }
 
   void write_opening(json::Value& envelope) const override {
@@ -72,7 +79,7 @@ Call parse_chat(const json::Value& json_body, const ModelInfo& model) {
   options.object = options.stream ? "chat.completion.chunk" : "chat.completion";
   call.stream = options.stream;
   call.reply = std::make_unique<ChatReply>(std::move(options), model);
-  call.requests.push_back(std::move(request));
+  call.request = std::move(request);
   return call;
 }
 

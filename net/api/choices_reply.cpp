@@ -49,22 +49,27 @@ ChoicesReply::ChoicesReply(Options options, const ModelInfo& model)
 
 Payloads ChoicesReply::begin(std::vector<std::vector<TokenId>> prompts) {
   prompts_ = std::move(prompts);
-  for (std::size_t request = 0; request < prompts_.size(); ++request) {
+  for (std::size_t prompt = 0; prompt < prompts_.size(); ++prompt) {
     for (int choice = 0; choice < options_.n; ++choice) {
-      parts_.push_back({.request = request, .index = parts_.size()});
+      parts_.push_back({.prompt = prompt, .index = parts_.size()});
     }
   }
   unfinished_ = parts_.size();
   return {};
 }
 
-Payloads ChoicesReply::add(std::size_t request, Delta delta) {
-  Part& part = parts_.at(request * options_.n + delta.choice);
+Payloads ChoicesReply::add(Delta delta) {
+  Part& part = parts_.at(delta.choice);
   merge(part.delta, std::move(delta));
   const bool has_news = part.is_first || part.delta.finish || !part.delta.text.empty() ||
                         options_.logprobs || options_.token_ids;
   if (!options_.stream || !has_news) return {};
 
+  if (json::Value announcement = part.is_first ? write_announcement() : nullptr;
+      !announcement.is_null()) {
+    announcement.set("index", part.index);
+    held_.push_back(write_envelope(json::Array{std::move(announcement)}));
+  }
   json::Array choices;
   choices.push_back(write_choice(part));
   held_.push_back(write_envelope(std::move(choices)));

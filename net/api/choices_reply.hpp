@@ -28,15 +28,15 @@ class ChoicesReply : public Reply {
   static Options read_options(const Field& body, const Request& request);
 
   Payloads begin(std::vector<std::vector<TokenId>> prompts) override;
-  Payloads add(std::size_t request, Delta delta) final;
+  Payloads add(Delta delta) final;
   Payloads complete(const Usage& usage, const Timings& timings) final;
   Payloads fail(const Error& error) final;
 
  protected:
   /// A chunk's worth of a choice, or all of it.
   struct Part {
-    std::size_t request = 0;
-    std::size_t index = 0;  // Among the choices of all requests.
+    std::size_t prompt = 0;
+    std::size_t index = 0;  // Among the choices of all prompts.
     bool is_first = true;
     Delta delta;
   };
@@ -46,12 +46,14 @@ class ChoicesReply : public Reply {
 
   /// Sets the route's own members of a choice. A choice's parts come in order.
   virtual void write_content(const Part& part, json::Value& choice) = 0;
+  /// What a stream says of a choice before its first part, if anything.
+  virtual json::Value write_announcement() const { return nullptr; }
   /// Sets the route's own members of the body or the first chunk.
   virtual void write_opening(json::Value& /*envelope*/) const {}
 
   const Options& options() const { return options_; }
   const Tokenizer& tokenizer() const { return *model_->text.tokenizer; }
-  const std::vector<TokenId>& prompt(std::size_t request) const { return prompts_[request]; }
+  const std::vector<TokenId>& prompt(std::size_t index) const { return prompts_[index]; }
 
  private:
   json::Value write_choice(const Part& part);

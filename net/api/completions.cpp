@@ -1,7 +1,5 @@
 #include "net/api/completions.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "net/api/choices_reply.hpp"
@@ -60,9 +58,9 @@ class CompletionReply final : public ChoicesReply {
         texts_(std::move(texts)) {}
 
   Payloads begin(std::vector<std::vector<TokenId>> prompts) override {
-    for (std::size_t request = 0; request < prompts.size(); ++request) {
-      std::optional<std::string>& text = texts_[request];
-      if (!text) text = detokenize(tokenizer(), prompts[request], skip_special_tokens_);
+    for (std::size_t index = 0; index < prompts.size(); ++index) {
+      std::optional<std::string>& text = texts_[index];
+      if (!text) text = detokenize(tokenizer(), prompts[index], skip_special_tokens_);
       const Cursor start{Detokenizer(tokenizer(), skip_special_tokens_), utf8::length(*text)};
       cursors_.insert(cursors_.end(), options().n, start);
     }
@@ -77,11 +75,11 @@ class CompletionReply final : public ChoicesReply {
   };
 
   void write_content(const Part& part, json::Value& choice) override {
-    const std::string& prompt_text = *texts_[part.request];
+    const std::string& prompt_text = *texts_[part.prompt];
     choice.set("text", echo_ && part.is_first ? prompt_text + part.delta.text : part.delta.text);
     choice.set("logprobs", options().logprobs ? write_logprobs(part) : json::Value());
     if (options().token_ids && part.is_first) {
-      choice.set("prompt_token_ids", id_list(prompt(part.request)));
+      choice.set("prompt_token_ids", id_list(prompt(part.prompt)));
     }
   }
 
@@ -97,7 +95,7 @@ class CompletionReply final : public ChoicesReply {
   }
 
   void add_prompt_scores(const Part& part, LogprobColumns& columns) const {
-    std::string_view rest = *texts_[part.request];
+    std::string_view rest = *texts_[part.prompt];
     Cursor cursor{Detokenizer(tokenizer(), /*skip_special_tokens=*/false)};
     for (const SampledToken& token : part.delta.prompt_scores) {
       columns.add(token, cursor.offset);
@@ -129,54 +127,38 @@ std::vector<Prompt> read_prompts(const Field& field) {
   if (value.is_array() && value.as_array().empty()) field.reject("must not be empty");
   if (!value.is_array() || value.as_array().front().is_number()) return {read_prompt(field)};
   std::vector<Prompt> prompts;
-  for (const Field& item : field.items(max_completion_choices))
-    prompts.push_back(read_prompt(item));
+  for (const Field& item : field.items(max_list_entries)) prompts.push_back(read_prompt(item));
   return prompts;
-}
-
-void check_list_size(const Field& field, std::size_t prompts, const Request& shared) {
-  if (prompts == 1) return;
-  if (shared.n > 0 && prompts * shared.n > max_completion_choices) {
-    field.reject(fmt::format("has {} entries with n = {}; the limit is {} choices in all", prompts,
-                             shared.n, max_completion_choices));
-  }
-  std::size_t bytes = shared.cache_salt.size() + shared.stop_token_ids.size() * sizeof(TokenId) +
-                      shared.sampling.logit_bias.size() * sizeof(LogitBias);
-  for (const std::string& stop : shared.stop) bytes += sizeof(std::string) + stop.size();
-  if (bytes * prompts > max_copied_bytes) {
-    field.reject("has too many entries for so large a logit_bias, stop list or salt; send fewer");
-  }
 }
 
 }  // namespace
 
 Call parse_completion(const json::Value& json_body, const ModelInfo& model) {
   const Field body(json_body);
-  Request shared = read_common_fields(body, model);
+  Request request = read_common_fields(body, model);
   body["suffix"].forbid("text after the completion");
   const bool echo = body["echo"].boolean().value_or(false);
-  shared.id = random_id("cmpl-");
-  shared.max_tokens = body["max_tokens"].integer().value_or(default_max_tokens);
-  shared.top_logprobs = body["logprobs"].integer();
-  shared.score_prompt = echo && shared.top_logprobs;
+  request.id = random_id("cmpl-");
+  request.max_tokens = body["max_tokens"].integer().value_or(default_max_tokens);
+  request.top_logprobs = body["logprobs"].integer();
+  request.score_prompt = echo && request.top_logprobs;
   std::vector<Prompt> prompts = read_prompts(body["prompt"]);
-  check_list_size(body["prompt"], prompts.size(), shared);
 
   Call call;
   call.names.top_logprobs = "logprobs";
   std::vector<std::optional<std::string>> texts(prompts.size());
   for (std::size_t index = 0; index < prompts.size(); ++index) {
     if (const auto* text = std::get_if<std::string>(&prompts[index])) texts[index] = *text;
-    Request& request = call.requests.emplace_back(shared);
-    request.prompt = std::move(prompts[index]);
-    if (index > 0) request.id += fmt::format("-{}", index);
   }
 
-  ChoicesReply::Options options = ChoicesReply::read_options(body, shared);
+  ChoicesReply::Options options = ChoicesReply::read_options(body, request);
   options.object = "text_completion";
   call.stream = options.stream;
   call.reply = std::make_unique<CompletionReply>(std::move(options), model, echo,
-                                                 shared.skip_special_tokens, std::move(texts));
+                                                 request.skip_special_tokens, std::move(texts));
+  request.prompt = std::move(prompts.front());
+  std::move(prompts.begin() + 1, prompts.end(), std::back_inserter(request.more_prompts));
+  call.request = std::move(request);
   return call;
 }
 

@@ -143,7 +143,7 @@ Call parse_response(const json::Value& json_body, const ModelInfo& model, Respon
   call.sse_style = SseStyle::named_events;
   call.names = {.prompt = "input", .max_tokens = "max_output_tokens"};
   call.reply = make_responses_reply(std::move(plan), *model.text.tokenizer, std::move(context));
-  call.requests.push_back(std::move(request));
+  call.request = std::move(request);
   return call;
 }
 

@@ -40,7 +40,7 @@ class ResponsesReply final : public Reply {
     return std::exchange(events_, {});
   }
 
-  Payloads add(std::size_t /*request*/, Delta delta) override {
+  Payloads add(Delta delta) override {
     if (!has_item() && !delta.tokens.empty()) open_item();
     text_ += delta.text;
     std::ranges::move(delta.tokens, std::back_inserter(tokens_));

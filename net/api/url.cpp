@@ -26,6 +26,11 @@ bool needs_no_dns(std::string_view authority) {
 
 }  // namespace
 
+std::string query_of(std::string_view target) {
+  const std::size_t mark = target.find('?');
+  return mark == std::string_view::npos ? "" : std::string(target.substr(mark + 1));
+}
+
 std::string path_of(std::string_view target) {
   target = target.substr(0, target.find('?'));
   if (const std::string_view rest = after_scheme(target); !rest.empty()) {  // As sent to a proxy.

@@ -9,6 +9,9 @@ namespace troupe::api {
 /// A request target's path: percent-decoded, without the query or a final slash.
 std::string path_of(std::string_view target);
 
+/// What follows the question mark, as it was sent.
+std::string query_of(std::string_view target);
+
 /// Whether a web page from `origin` may call the server that it reached as `host`.
 ///
 /// The server's own pages may, but only under `localhost` or an address: any site can point its own

@@ -22,8 +22,20 @@ TEST_CASE("a request is admitted, streams a delta a step, and completes") {
   CHECK(client.finish().reason == FinishReason::stop);
   CHECK(client.completed().usage.prompt_tokens == 3);
   CHECK(client.completed().usage.completion_tokens == 4);
-  CHECK(std::get<Admitted>(client.events().front()).prompt == std::vector<TokenId>{'u', 'v', 'w'});
+  CHECK(std::get<Admitted>(client.events().front()).prompts.at(0) ==
+        std::vector<TokenId>{'u', 'v', 'w'});
   CHECK(client.events().size() == 6);
+}
+
+TEST_CASE("a list of prompts is one request, whose choices go on through the list") {
+  ToyModel toy;
+  const auto engine = toy.start({.max_num_seqs = 1, .max_queued = 1});
+  Client client(*engine, {.prompt = "x", .more_prompts = {"vw"}, .n = 2});
+  CHECK(std::vector{client.text(0), client.text(1), client.text(2), client.text(3)} ==
+        std::vector<std::string>{"yz", "yz", "xyz", "xyz"});
+  CHECK(client.completed().usage.prompt_tokens == 3);
+  CHECK(client.completed().usage.completion_tokens == 14);
+  CHECK(metric(*engine, "troupe:requests_total", "finished") == 1);
 }
 
 TEST_CASE("each way to stop gives its own text and reason") {
@@ -81,6 +93,8 @@ TEST_CASE("a field out of range is refused by name, before admission") {
       {{.prompt = "a", .sampling = {.repetition_penalty = 0}}, "repetition_penalty"},
       {{.prompt = "a", .sampling = {.logit_bias = {{257, 1}}}}, "logit_bias"},
       {{.prompt = "a", .n = 0}, "n"},
+      {{.prompt = "a", .more_prompts = {"b", ""}}, "prompt"},
+      {{.prompt = "a", .more_prompts = std::vector<Prompt>(16, "b"), .n = 128}, "prompt"},
       {{.prompt = "a", .max_tokens = 2048}, "max_tokens"},
       {{.prompt = "a", .max_tokens = INT32_MAX}, "max_tokens"},
       {{.prompt = "a", .max_tokens = 2, .min_tokens = 3}, "min_tokens"},

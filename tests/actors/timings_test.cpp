@@ -75,10 +75,10 @@ TEST_CASE("TPOT counts tokens when a step brings several") {
   ToyModel toy;
   const auto engine = toy.start();
   const Request request;
-  Choice choice(0, request, engine->model());
+  Choice choice(0, 1, request, engine->model());
   choice.take({.tokens = {{'a'}}}, TimePoint(100ms));
   choice.take({.tokens = {{'b'}, {'c'}, {'d'}, {'e'}}}, TimePoint(120ms));
-  CHECK(choice.timings(1, TimePoint(120ms)).tpot == 5ms);
+  CHECK(choice.timings(TimePoint(120ms)).tpot == 5ms);
 }
 
 TEST_CASE("time in a sink is overhead") {
@@ -150,6 +150,31 @@ TEST_CASE("another's long prompt is interference, and its own is long_prompt") {
   CHECK(ms(pair.first, Phase::interference) == Approx(1500).epsilon(0.15));
   CHECK(pair.first.note_codes() == Codes{"interference"});
   CHECK(pair.second.note_codes() == Codes{"long_prompt"});
+}
+
+TEST_CASE("waiting for the request's own prompts is prefill") {
+  ToyModel toy;
+  const auto engine = toy.start();
+  Request request = exactly(3, std::string(1200, 'a'));
+  if (GENERATE(true, false)) {
+    request.n = 3;
+  } else {
+    request.more_prompts = {std::string(600, 'b'), "c"};
+  }
+  Client client(*engine, request);
+  CHECK(ms(client, Phase::queue) + ms(client, Phase::interference) == 0);
+  CHECK(client.completed().timings.cached_tokens == 0);
+  CHECK(client.note_codes() == Codes{"long_prompt"});
+}
+
+TEST_CASE("the time that a caller held a request is queue time") {
+  ToyModel toy;
+  const auto engine = toy.start();
+  Request request = exactly(1);
+  request.received_at = toy.clock->now();
+  toy.clock->advance(request.held_for = 2s);
+  Client client(*engine, request);
+  CHECK(ms(client, Phase::queue) == 2000);
 }
 
 TEST_CASE("giving up pages is preempted time") {

@@ -69,6 +69,28 @@ def test_chat_plain_and_streamed(client, server):
     assert final.usage.total_tokens == reply.usage.total_tokens
 
 
+def test_the_stream_helper_counts_each_choices_logprobs_once(client):
+    ask = GREEDY | {"messages": MESSAGES, "n": 2, "logprobs": True}
+    with client.chat.completions.stream(**ask) as stream:
+        first, second = stream.get_final_completion().choices
+    assert first.logprobs.content == second.logprobs.content
+
+
+def test_what_a_stored_response_cannot_do_is_an_error(client):
+    stored = client.responses.create(input=QUESTION, max_output_tokens=1, **GREEDY)
+    with pytest.raises(openai.BadRequestError, match="stream"):
+        client.responses.retrieve(stored.id, stream=True)
+    with pytest.raises(openai.NotFoundError, match="route_not_found"):
+        client.responses.input_items.list(stored.id)
+
+
+def test_a_list_of_prompts_has_one_record(client, server):
+    reply = client.completions.create(prompt=["One, two,", "A, B,"], max_tokens=2, **GREEDY)
+    record = server.get(f"/v1/requests/{reply.id}").ok()
+    assert record["usage"] == {"prompt_tokens": reply.usage.prompt_tokens, "completion_tokens": 4}
+    assert record["timings"] == reply.timings
+
+
 @pytest.mark.filterwarnings("ignore:deprecated")
 def test_completions_plain_and_streamed(client):
     ask = GREEDY | {"prompt": "Monday, Tuesday, Wednesday,", "logprobs": 1}

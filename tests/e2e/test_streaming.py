@@ -150,5 +150,5 @@ def test_only_comments_come_before_the_first_token():
     with Server.scripted(keep_alive_interval_ms=20) as server:
         reply = server.post(PATHS["chat"], stream=True, **body_for("chat", "slow[300] say[Hi]"))
     assert reply.body.startswith(b": keep-alive\n\n")
-    first = parse_sse("chat", reply.body)[0]
-    assert first["choices"][0]["delta"] == {"role": "assistant", "content": "Hi"}
+    deltas = [chunk["choices"][0]["delta"] for chunk in parse_sse("chat", reply.body)[:2]]
+    assert deltas == [{"role": "assistant", "content": ""}, {"content": "Hi"}]

@@ -97,7 +97,17 @@ def test_a_late_cancel_is_silent_and_an_unknown_one_an_error(websocket):
     send(websocket, "response.cancel", response_id=ended["response"]["id"])
     send(websocket, "response.cancel", stream_id="a")
     assert text_of(answer(websocket, input="say[again]", stream_id="a")) == "again"
-    assert answer(websocket, kind="response.cancel", response_id="resp_0")["status"] == 404
+    unknown = answer(websocket, kind="response.cancel", response_id="resp_0", stream_id="a")
+    assert unknown["status"] == 404
+    assert "stream_id" not in unknown
+
+
+def test_the_wait_in_a_lane_is_queue_time(websocket):
+    send(websocket, input="slow[200] say[one two]")
+    send(websocket, input="say[three]")
+    last_event(websocket)
+    timings = last_event(websocket)["response"]["timings"]
+    assert timings["ttft_ms"] > timings["phases_ms"]["queue"] > 200
 
 
 def test_unstored_responses_continue_only_on_their_own_socket(scripted, websocket):

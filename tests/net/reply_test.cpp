@@ -15,7 +15,7 @@ api::Payloads run(const api::Call& call, const std::vector<Delta>& deltas) {
   const auto keep = [&](const api::Payloads& more) {
     all.insert(all.end(), more.begin(), more.end());
   };
-  for (const Delta& delta : deltas) keep(call.reply->add(0, delta));
+  for (const Delta& delta : deltas) keep(call.reply->add(delta));
   keep(call.reply->complete({}, {}));
   return all;
 }
@@ -23,10 +23,10 @@ api::Payloads run(const api::Call& call, const std::vector<Delta>& deltas) {
 TEST_CASE("a chat stream waits for the first token, and its last chunk for the timings") {
   const api::Call call = parse(Route::chat, R"("stream": true)");
   CHECK(call.reply->begin({{1}}).empty());
-  CHECK(first(call.reply->add(0, delta_of("\xC3", "")).at(0)["choices"])["delta"] ==
+  CHECK(first(call.reply->add(delta_of("\xC3", "")).at(0)["choices"])["delta"] ==
         json::parse(R"({"role": "assistant", "content": ""})"));
-  CHECK(call.reply->add(0, delta_of("\xA9", "")).empty());
-  CHECK(call.reply->add(0, delta_of("!", "é!", FinishReason::length)).empty());
+  CHECK(call.reply->add(delta_of("\xA9", "")).empty());
+  CHECK(call.reply->add(delta_of("!", "é!", FinishReason::length)).empty());
   const api::Payloads last = call.reply->complete({}, {});
   REQUIRE(last.size() == 1);
   CHECK(last[0]["choices"] == json::parse(R"([{"index": 0, "delta": {"content": "é!"},
@@ -37,7 +37,7 @@ TEST_CASE("a chat stream waits for the first token, and its last chunk for the t
 TEST_CASE("a held chunk goes out before an error") {
   const api::Call call = parse(Route::completions, R"("stream": true)");
   call.reply->begin({{1}});
-  call.reply->add(0, delta_of("a", "a", FinishReason::stop));
+  call.reply->add(delta_of("a", "a", FinishReason::stop));
   const api::Payloads last = call.reply->fail(api::shutting_down());
   REQUIRE(last.size() == 2);
   CHECK(first(last[0]["choices"])["text"] == "a");
@@ -59,7 +59,7 @@ TEST_CASE("logprobs name parts of characters apart, and are always numbers") {
 TEST_CASE("echo counts offsets in characters, and no room for an added BOS") {
   const api::Call call =
       parse(Route::completions, R"("prompt": "é<s>a", "echo": true, "logprobs": 0)");
-  CHECK(call.requests[0].score_prompt);
+  CHECK(call.request.score_prompt);
   Delta opening = delta_of("\xC3", "");
   opening.prompt_scores = {{bos}, {0xC3, -1}, {0xA9, -1}, {bos, -1}, {'a', -1}};
   const json::Value body = run(call, {opening, delta_of("\xA9z", "éz", FinishReason::stop)}).at(0);
@@ -84,8 +84,8 @@ TEST_CASE("a response hands on its conversation, but not its instructions") {
   run(opening, {delta_of("Yo", "Yo", FinishReason::stop)});
   const api::Call next = parse(
       Route::responses,
-      R"("instructions": "New", "previous_response_id": ")" + opening.requests[0].id + '"', &store);
-  CHECK(json::Value(std::get<Conversation>(next.requests[0].prompt).messages) == json::parse(R"([
+      R"("instructions": "New", "previous_response_id": ")" + opening.request.id + '"', &store);
+  CHECK(json::Value(std::get<Conversation>(next.request.prompt).messages) == json::parse(R"([
     {"role": "system", "content": "New"}, {"role": "user", "content": "Hi"},
     {"role": "assistant", "content": "Yo"}, {"role": "user", "content": "Hi"}])"));
 }

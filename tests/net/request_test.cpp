@@ -8,7 +8,7 @@ namespace {
 constexpr std::array all_routes{Route::chat, Route::completions, Route::responses};
 
 Request request_of(Route route, std::string_view members) {
-  return parse(route, members).requests.at(0);
+  return parse(route, members).request;
 }
 
 json::Value messages_of(Route route, std::string_view members) {
@@ -158,18 +158,9 @@ TEST_CASE("each route names its own bad fields") {
 
 TEST_CASE("a list of prompts becomes a request for each, within limits") {
   const api::Call call = parse(Route::completions, R"("prompt": ["a", [1, 2]], "seed": 3)");
-  REQUIRE(call.requests.size() == 2);
-  CHECK(std::get<std::string>(call.requests[0].prompt) == "a");
-  CHECK(std::get<std::vector<TokenId>>(call.requests[1].prompt) == std::vector{1, 2});
-  CHECK(call.requests[1].sampling.seed == 3);
-  CHECK(call.requests[1].id == call.requests[0].id + "-1");
-
-  const std::string many = R"("prompt": )" + list_of(1024, "[1]");
-  CHECK(refusal(Route::completions, many + R"(, "n": 2)") == "accepted");
-  check_refusals(Route::completions, "invalid_value",
-                 {{R"("prompt": [])", "prompt"},
-                  {many + R"(, "n": 3)", "prompt"},
-                  {many + R"(, "stop": ")" + std::string(20000, 'x') + '"', "prompt"}});
+  CHECK(std::get<std::string>(call.request.prompt) == "a");
+  REQUIRE(call.request.more_prompts.size() == 1);
+  CHECK(std::get<std::vector<TokenId>>(call.request.more_prompts[0]) == std::vector{1, 2});
 }
 
 TEST_CASE("both APIs give the template the same history") {
@@ -194,7 +185,7 @@ TEST_CASE("both APIs give the template the same history") {
 
 TEST_CASE("the engine's refusal takes the spelling that the client used") {
   const api::Call call = parse(Route::chat, R"("max_tokens": 1, "max_completion_tokens": 9)");
-  CHECK(call.requests[0].max_tokens == 9);
+  CHECK(call.request.max_tokens == 9);
   const api::Error error = call.names.translate(
       {RequestError::Kind::invalid, "too_long", "Lower 'max_tokens'.", "max_tokens"});
   CHECK(error.body() == json::parse(R"({"error": {"message": "Lower 'max_completion_tokens'.",

@@ -1,0 +1,50 @@
+#include "cli/request_log.hpp"
+
+#include <spdlog/async_logger.h>
+#include <spdlog/details/thread_pool.h>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <future>
+
+#include "text/json/writer.hpp"
+
+namespace troupe::cli {
+
+struct Log::Writer {
+  static constexpr std::size_t max_pending_lines = 8192;
+
+  std::shared_ptr<spdlog::logger> make_logger(const char* pattern) const {
+    auto logger = std::make_shared<spdlog::async_logger>(
+        "", std::make_shared<spdlog::sinks::stderr_sink_mt>(), thread,
+        spdlog::async_overflow_policy::overrun_oldest);
+    logger->set_pattern(pattern, spdlog::pattern_time_type::utc);
+    return logger;
+  }
+
+  std::shared_ptr<spdlog::details::thread_pool> thread =
+      std::make_shared<spdlog::details::thread_pool>(max_pending_lines, 1);
+  std::shared_ptr<spdlog::logger> requests;
+};
+
+Log::Log(LogFormat format) : format_(format), writer_(std::make_unique<Writer>()) {
+  writer_->requests = writer_->make_logger(
+      format == LogFormat::json ? R"({"time":"%Y-%m-%dT%T.%eZ",%v)" : "%Y-%m-%dT%T.%eZ %v");
+  spdlog::set_default_logger(writer_->make_logger("%Y-%m-%dT%T.%eZ %l: %v"));
+}
+
+// Destroying the writer joins a thread that may be blocked on a full pipe for ever.
+Log::~Log() {
+  std::packaged_task<void()> flush([writer = std::move(writer_)]() mutable { writer.reset(); });
+  const std::future<void> flushed = flush.get_future();
+  std::thread(std::move(flush)).detach();
+  flushed.wait_for(std::chrono::seconds(1));
+}
+
+void Log::write(const RequestRecord& record) {
+  if (format_ == LogFormat::text) writer_->requests->info(to_log_line(record));
+  // The pattern has already opened the JSON object.
+  if (format_ == LogFormat::json) writer_->requests->info(json::dump(to_json(record)).substr(1));
+}
+
+}  // namespace troupe::cli
