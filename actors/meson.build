@@ -1,12 +1,15 @@
 # What decides is free of CAF, and is tested without it.
+scheduler_lib = static_library('scheduler',
+  'scheduler/admission.cpp', 'scheduler/cost_model.cpp', 'scheduler/page_pool.cpp',
+  'scheduler/planning.cpp', 'scheduler/scheduler.cpp',
+  dependencies: common_dep,
+  override_options: ['unity=off'])  # A test swaps its files for broken ones, one at a time.
 engine_logic_lib = static_library('engine-logic',
   'executor/executor.cpp', 'executor/sampler_state.cpp',
   'request/choice.cpp', 'request/prepare.cpp', 'request/reply.cpp',
-  'scheduler/admission.cpp', 'scheduler/cost_model.cpp', 'scheduler/page_pool.cpp',
-  'scheduler/planning.cpp', 'scheduler/scheduler.cpp',
   'model.cpp',
   dependencies: [gpu_dep, text_dep, metrics_dep])
-engine_logic_dep = declare_dependency(link_with: engine_logic_lib,
+engine_logic_dep = declare_dependency(link_with: [engine_logic_lib, scheduler_lib],
   dependencies: [gpu_dep, text_dep, metrics_dep])
 
 actors_lib = static_library('actors',

@@ -1,4 +1,4 @@
-#include "cli/request_log.hpp"
+#include "cli/log.hpp"
 
 #include <spdlog/async_logger.h>
 #include <spdlog/details/thread_pool.h>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/engine_flags.hpp"
-#include "cli/request_log.hpp"
+#include "cli/log.hpp"
 #include "net/server_options.hpp"
 
 namespace troupe::cli {

@@ -11,7 +11,7 @@ foreach name, flags : kernel_sets
     'cpu/kernels/attention.cpp', 'cpu/kernels/products.cpp', 'cpu/kernels/rows.cpp',
     cpp_args: ['-DTROUPE_ISA=' + name, '-fno-math-errno', flags],
     dependencies: common_dep,
-    override_options: ['optimization=3'])
+    override_options: ['optimization=3', 'unity=off'])
 endforeach
 kernel_libs += static_library('packing', 'cpu/packed_matrix.cpp',
   dependencies: common_dep,

@@ -1,5 +1,6 @@
 support_lib = static_library('test-support', 'support/main.cpp', 'support/files.cpp',
-  cpp_args: '-DTROUPE_TESTS_FOLDER="@0@"'.format(meson.current_source_dir()),
+  cpp_args: ['-DTROUPE_TESTS_FOLDER="@0@"'.format(meson.current_source_dir()),
+    '-fno-sanitize=all'],  # Catch2's own code takes a minute to compile sanitized.
   dependencies: common_dep,
   override_options: ['optimization=0'])
 test_dep = declare_dependency(link_with: support_lib, dependencies: common_dep)

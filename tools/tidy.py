@@ -1,4 +1,4 @@
-"""Runs clang-tidy on each C++ file, unless it was clean before and nothing it reads has changed.
+"""Runs clang-tidy on each compiled file, unless it was clean before and nothing it reads has changed.
 
 A clean result is kept under a hash of the tool, its settings, the flags and the file, and lists the
 hash of every header that clang read. The cache is outside the checkout, so clones share it.
@@ -36,8 +36,9 @@ class Tidy:
     def hash_of(self, file: Path) -> str:
         file = file.resolve()
         if file not in self.hashes:
-            exists = file.is_file()
-            self.hashes[file] = hashlib.sha256(file.read_bytes()).hexdigest() if exists else ""
+            # A unity file names its sources by their full paths.
+            content = file.read_bytes().replace(bytes(self.root), b"") if file.is_file() else None
+            self.hashes[file] = "" if content is None else hashlib.sha256(content).hexdigest()
         return self.hashes[file]
 
     def commands(self) -> dict[str, list[str]]:
@@ -45,7 +46,8 @@ class Tidy:
         sources = {self.root / file for file in source_files(".cpp", root=self.root)}
         commands: dict[str, list[str]] = {}
         for entry in json.loads((self.build / "compile_commands.json").read_text()):
-            if (self.build / entry["file"]).resolve() in sources:
+            file = (self.build / entry["file"]).resolve()
+            if file in sources or file.match("*-unity*.cpp"):
                 command = entry["command"].replace(str(self.root), "")
                 commands.setdefault(entry["file"], []).append(command)
         return commands
@@ -70,7 +72,8 @@ class Tidy:
             if result.returncode != 0:
                 print(f"{file}:\n{result.stdout or result.stderr}", flush=True)
                 return "faulty"
-            headers = parse_depfile(depfile.read_text())
+            names = parse_depfile(depfile.read_text())
+        headers = [name.removeprefix(f"{self.build}/") for name in names]
         self.cache.mkdir(parents=True, exist_ok=True)
         entry.write_text(json.dumps({name: self.hash_of(self.build / name) for name in headers}))
         return "clean"

@@ -5,7 +5,7 @@
 namespace troupe {
 namespace {
 
-MetricsConfig config_of(const Stage& stage) {
+MetricsConfig metrics_config(const Stage& stage) {
   return {.model_name = stage.model.name,
           .page_tokens = stage.model.capacity.page_tokens,
           .page_count = stage.model.capacity.page_count,
@@ -17,7 +17,7 @@ MetricsConfig config_of(const Stage& stage) {
 class MetricsImpl : public MetricsActor::base {
  public:
   MetricsImpl(caf::actor_config& config, const Stage* stage)
-      : MetricsActor::base(config), stage_(*stage), metrics_(config_of(*stage)) {}
+      : MetricsActor::base(config), stage_(*stage), metrics_(metrics_config(*stage)) {}
 
   behavior_type make_behavior() override {
     on_exception(*this);

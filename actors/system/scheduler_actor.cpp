@@ -6,7 +6,7 @@
 namespace troupe {
 namespace {
 
-SchedulerConfig config_of(const Stage& stage) {
+SchedulerConfig scheduler_config(const Stage& stage) {
   return {.capacity = stage.model.capacity,
           .device = stage.model.device,
           .max_num_seqs = stage.options.max_num_seqs,
@@ -17,7 +17,7 @@ SchedulerConfig config_of(const Stage& stage) {
 class SchedulerImpl : public SchedulerActor::base {
  public:
   SchedulerImpl(caf::actor_config& config, const Stage* stage)
-      : SchedulerActor::base(config), stage_(*stage), scheduler_(config_of(*stage)) {}
+      : SchedulerActor::base(config), stage_(*stage), scheduler_(scheduler_config(*stage)) {}
 
   behavior_type make_behavior() override {
     on_exception(*this);

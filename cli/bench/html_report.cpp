@@ -70,7 +70,7 @@ std::string write_figure(std::string_view caption, std::string_view legend, std:
                      legend, svg);
 }
 
-std::string write_case(const CaseReport& report) {
+std::string write_case_section(const CaseReport& report) {
   const bool compares = report.results.size() == 2;
   std::string html = element("h2", report.asked.title);
   html += "<div>" + write_table(latency_table(report)) + write_table(totals_table(report));
@@ -94,7 +94,7 @@ std::string write_case(const CaseReport& report) {
 std::string to_html(const Report& report) {
   std::string html(page_start);
   for (const std::string& line : heading_of(report)) html += element("p", line);
-  for (const CaseReport& one : report.cases) html += write_case(one);
+  for (const CaseReport& one : report.cases) html += write_case_section(one);
   html += "<h2>Definitions</h2>\n<dl>\n";
   for (const auto& [term, meaning] : definitions_of(report)) {
     html += element("dt", term) + element("dd", meaning);

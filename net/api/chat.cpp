@@ -40,7 +40,7 @@ class ChatReply final : public ChoicesReply {
   }
 };
 
-void refuse_unsupported(const Field& body) {
+void refuse_unsupported_chat_fields(const Field& body) {
   require_no_tool_calls(body["tools"], body["tool_choice"]);
   require_no_tool_calls(body["functions"], body["function_call"]);
   require_default_verbosity(body["verbosity"]);
@@ -53,7 +53,7 @@ void refuse_unsupported(const Field& body) {
   }
 }
 
-std::optional<int> read_top_logprobs(const Field& body) {
+std::optional<int> read_chat_logprobs(const Field& body) {
   const int count = body["top_logprobs"].integer().value_or(0);
   if (body["logprobs"].boolean().value_or(false)) return count;
   if (count != 0) body["top_logprobs"].reject("needs logprobs to be true");
@@ -65,10 +65,10 @@ std::optional<int> read_top_logprobs(const Field& body) {
 Call parse_chat(const json::Value& json_body, const ModelInfo& model) {
   const Field body(json_body);
   Request request = read_common_fields(body, model);
-  refuse_unsupported(body);
+  refuse_unsupported_chat_fields(body);
   request.id = random_id("chatcmpl-");
   request.prompt = read_chat_conversation(body);
-  request.top_logprobs = read_top_logprobs(body);
+  request.top_logprobs = read_chat_logprobs(body);
 
   Call call;
   call.names.prompt = "messages";

@@ -13,7 +13,7 @@
 namespace troupe::api {
 namespace {
 
-void refuse_unsupported(const Field& body) {
+void refuse_unsupported_response_fields(const Field& body) {
   require_no_tool_calls(body["tools"], body["tool_choice"]);
   require_plain_text(body["text"]["format"]);
   require_default_verbosity(body["text"]["verbosity"]);
@@ -117,7 +117,7 @@ json::Value write_settings(const Field& body, const Request& request, const Mode
 Call parse_response(const json::Value& json_body, const ModelInfo& model, ResponseContext context) {
   const Field body(json_body);
   Request request = read_common_fields(body, model);
-  refuse_unsupported(body);
+  refuse_unsupported_response_fields(body);
   request.id = random_id("resp_");
   request.max_tokens = read_positive(body["max_output_tokens"]);
   request.top_logprobs = read_top_logprobs(body);

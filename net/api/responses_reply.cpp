@@ -12,7 +12,7 @@
 namespace troupe::api {
 namespace {
 
-json::Value write_usage(const Usage& usage) {
+json::Value write_response_usage(const Usage& usage) {
   return json::Object{{"input_tokens", usage.prompt_tokens},
                       {"input_tokens_details", json::Object{{"cached_tokens", usage.cached_tokens},
                                                             {"cache_write_tokens", 0}}},
@@ -70,7 +70,7 @@ class ResponsesReply final : public Reply {
       response.set("prompt_token_ids", id_list(prompt_));
       response.set("token_ids", id_list(tokens_));
     }
-    response.set("usage", write_usage(usage));
+    response.set("usage", write_response_usage(usage));
     response.set("timings", to_json(timings));
     remember(response);
     if (plan_.stream) {

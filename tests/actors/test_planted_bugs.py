@@ -64,7 +64,7 @@ def simulate(tmp_path, name, source):
     objects = [
         entry["output"]
         for entry in commands
-        if "/actors/simulation/" in entry["file"]
+        if "/simulation.p/" in entry["output"]
         or ("actors/scheduler/" in entry["file"] and not entry["file"].endswith(name))
     ]
     (tmp_path / name).write_text("#include <utility>\n" + source)

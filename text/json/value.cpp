@@ -7,6 +7,12 @@
 
 namespace troupe::json {
 
+Value::Value(const Value& other) = default;
+Value::Value(Value&& other) noexcept = default;
+Value& Value::operator=(const Value& other) = default;
+Value& Value::operator=(Value&& other) noexcept = default;
+Value::~Value() = default;
+
 template <class T>
 const T& Value::get(std::string_view expected) const {
   if (const T* value = std::get_if<T>(&data_)) return *value;

@@ -39,6 +39,13 @@ class Value {
   Value(Object value) : data_(std::move(value)) {}
   // NOLINTEND(google-explicit-constructor)
 
+  // Not inline: a recursive variant's copy would be compiled in every file, for seconds each.
+  Value(const Value& other);
+  Value(Value&& other) noexcept;
+  Value& operator=(const Value& other);
+  Value& operator=(Value&& other) noexcept;
+  ~Value();
+
   bool is_null() const { return std::holds_alternative<std::nullptr_t>(data_); }
   bool is_bool() const { return std::holds_alternative<bool>(data_); }
   /// Written without fraction or exponent, and within 64 signed bits.

@@ -5,29 +5,27 @@
 
 namespace troupe::jinja {
 
-using Kind = Expression::Kind;
-
 Value Interpreter::evaluate(const Expression& expression, const Scope& scope) {
   const DepthGuard level = descend(expression.line);
   switch (expression.kind) {
-    case Kind::constant:
+    case Expression::Kind::constant:
       return expression.constant;
-    case Kind::variable:
+    case Expression::Kind::variable:
       return variable(expression, scope);
-    case Kind::list:
-    case Kind::tuple:
-    case Kind::dict:
+    case Expression::Kind::list:
+    case Expression::Kind::tuple:
+    case Expression::Kind::dict:
       return collection(expression, scope);
-    case Kind::attribute:
-    case Kind::item:
-    case Kind::slice:
+    case Expression::Kind::attribute:
+    case Expression::Kind::item:
+    case Expression::Kind::slice:
       return access(expression, scope);
-    case Kind::call:
+    case Expression::Kind::call:
       return call(expression, scope, nullptr);
-    case Kind::filter:
-    case Kind::test:
+    case Expression::Kind::filter:
+    case Expression::Kind::test:
       return run_builtin(expression, scope);
-    case Kind::binary:
+    case Expression::Kind::binary:
       return binary(expression, scope);
     default:
       return logic(expression, scope);
@@ -44,9 +42,10 @@ Value Interpreter::collection(const Expression& expression, const Scope& scope) 
   Items items;
   items.reserve(expression.operands.size());
   for (const Expression& operand : expression.operands) items.push_back(evaluate(operand, scope));
-  if (expression.kind != Kind::dict) {
-    return Value::list(std::move(items),
-                       expression.kind == Kind::list ? ListKind::list : ListKind::tuple);
+  if (expression.kind != Expression::Kind::dict) {
+    return Value::list(std::move(items), expression.kind == Expression::Kind::list
+                                             ? ListKind::list
+                                             : ListKind::tuple);
   }
   auto members = std::make_shared<Dict>();
   for (std::size_t i = 0; i < items.size(); i += 2) members->set(items[i], items[i + 1]);
@@ -58,9 +57,10 @@ Value Interpreter::access(const Expression& expression, const Scope& scope) {
     return evaluate(expression.operands[place], scope);
   };
   const Value subject = operand(0);
-  if (expression.kind == Kind::attribute) return get_attribute(subject, expression.name);
+  if (expression.kind == Expression::Kind::attribute)
+    return get_attribute(subject, expression.name);
   const Value first = operand(1);
-  if (expression.kind == Kind::item) return get_item(subject, first);
+  if (expression.kind == Expression::Kind::item) return get_item(subject, first);
   const Value stop = operand(2);
   return get_slice(subject, first, stop, operand(3));
 }
@@ -69,16 +69,16 @@ Value Interpreter::access(const Expression& expression, const Scope& scope) {
 Value Interpreter::logic(const Expression& expression, const Scope& scope) {
   Value first = evaluate(expression.operands[0], scope);
   switch (expression.kind) {
-    case Kind::negative:
+    case Expression::Kind::negative:
       return negate(first);
-    case Kind::positive:
+    case Expression::Kind::positive:
       return negate(negate(first));
-    case Kind::logical_not:
+    case Expression::Kind::logical_not:
       return Value::boolean(!first.is_true());
-    case Kind::conditional:
+    case Expression::Kind::conditional:
       return evaluate(expression.operands[first.is_true() ? 1 : 2], scope);
     default:
-      if (first.is_true() == (expression.kind == Kind::logical_or)) return first;
+      if (first.is_true() == (expression.kind == Expression::Kind::logical_or)) return first;
       return evaluate(expression.operands[1], scope);
   }
 }
@@ -111,7 +111,8 @@ Arguments Interpreter::arguments_of(const Expression& call, const Scope& scope) 
 
 Value Interpreter::run_builtin(const Expression& expression, const Scope& scope) {
   if (expression.builtin == nullptr) {
-    fail_unsupported(expression.kind == Kind::filter ? "filter" : "test", expression.name.view());
+    fail_unsupported(expression.kind == Expression::Kind::filter ? "filter" : "test",
+                     expression.name.view());
   }
   const Value subject = evaluate(expression.operands[0], scope);
   Arguments arguments = arguments_of(expression, scope);
@@ -120,7 +121,7 @@ Value Interpreter::run_builtin(const Expression& expression, const Scope& scope)
 }
 
 Value Interpreter::callee_of(const Expression& expression, const Scope& scope) {
-  if (expression.kind != Kind::attribute) return evaluate(expression, scope);
+  if (expression.kind != Expression::Kind::attribute) return evaluate(expression, scope);
   const Value subject = evaluate(expression.operands[0], scope);
   Value method = get_attribute(subject, expression.name);
   if (!method.is_undefined()) return method;

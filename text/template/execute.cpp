@@ -10,8 +10,6 @@
 namespace troupe::jinja {
 namespace {
 
-using Kind = Statement::Kind;
-
 Value define_macro(const Statement& macro, const Scope& scope) {
   return Value::function(
       {.name = macro.signature.name.view(), .macro = &macro, .scope = scope.weak_from_this()});
@@ -75,7 +73,7 @@ Interpreter::Flow Interpreter::execute(const Body& body, Scope& scope, Text& out
 Interpreter::Flow Interpreter::execute(const Statement& statement, Scope& scope, Text& out) {
   const DepthGuard level = descend(statement.line);
   switch (statement.kind) {
-    case Kind::branch:
+    case Statement::Kind::branch:
       for (std::size_t i = 0; i < statement.bodies.size(); ++i) {
         if (i == statement.expressions.size() ||
             evaluate(statement.expressions[i], scope).is_true()) {
@@ -83,16 +81,16 @@ Interpreter::Flow Interpreter::execute(const Statement& statement, Scope& scope,
         }
       }
       return Flow::onward;
-    case Kind::loop:
+    case Statement::Kind::loop:
       return run_loop(statement, scope, out);
-    case Kind::assign_block:
-    case Kind::filter_block:
+    case Statement::Kind::assign_block:
+    case Statement::Kind::filter_block:
       return run_block(statement, scope, out);
-    case Kind::with:
+    case Statement::Kind::with:
       return run_with(statement, scope, out);
-    case Kind::break_loop:
+    case Statement::Kind::break_loop:
       return Flow::break_loop;
-    case Kind::continue_loop:
+    case Statement::Kind::continue_loop:
       return Flow::continue_loop;
     default:
       run_simple(statement, scope, out);
@@ -101,11 +99,11 @@ Interpreter::Flow Interpreter::execute(const Statement& statement, Scope& scope,
 }
 
 void Interpreter::run_simple(const Statement& statement, Scope& scope, Text& out) {
-  if (statement.kind == Kind::print) {
+  if (statement.kind == Statement::Kind::print) {
     out.append(to_text(evaluate(statement.expressions[0], scope)));
-  } else if (statement.kind == Kind::assign) {
+  } else if (statement.kind == Statement::Kind::assign) {
     assign(statement.expressions[0], evaluate(statement.expressions[1], scope), scope);
-  } else if (statement.kind == Kind::macro) {
+  } else if (statement.kind == Statement::Kind::macro) {
     scope.set(statement.signature.name.view(), define_macro(statement, scope));
   } else {
     const Value caller = define_macro(statement.bodies[0][0], scope);
@@ -149,7 +147,7 @@ Interpreter::Flow Interpreter::run_block(const Statement& statement, Scope& scop
     return flow;
   inner->set(block_variable, std::move(captured));
   const Value value = evaluate(statement.expressions.back(), *inner);
-  if (statement.kind == Kind::assign_block) {
+  if (statement.kind == Statement::Kind::assign_block) {
     assign(statement.expressions[0], value, scope);
   } else {
     out.append(to_text(value));

@@ -10,8 +10,6 @@
 namespace troupe::jinja {
 namespace {
 
-using Kind = Expression::Kind;
-
 struct Spelling {
   std::string_view symbol;
   Operator operation;
@@ -95,11 +93,11 @@ DepthGuard ExpressionParser::descend() {
   return DepthGuard(depth_);
 }
 
-Expression ExpressionParser::node(Kind kind) const {
+Expression ExpressionParser::node(Expression::Kind kind) const {
   return {.kind = kind, .line = peek().line};
 }
 
-Expression ExpressionParser::node(Kind kind, Expression first) const {
+Expression ExpressionParser::node(Expression::Kind kind, Expression first) const {
   Expression parent = node(kind);
   add_operand(parent, std::move(first));
   return parent;
@@ -122,7 +120,7 @@ Expression ExpressionParser::expression() {
   const DepthGuard level = descend();
   Expression value = logical(true);
   while (accept("if")) {
-    Expression choice = node(Kind::conditional, logical(true));
+    Expression choice = node(Expression::Kind::conditional, logical(true));
     add_operand(choice, std::move(value));
     add_operand(choice, accept("else") ? expression() : constant(Value::undefined()));
     value = std::move(choice);
@@ -134,7 +132,7 @@ Expression ExpressionParser::expressions(bool allows_if) {
   const auto item = [&] { return allows_if ? expression() : logical(true); };
   Expression first = item();
   if (!at(",")) return first;
-  Expression tuple = node(Kind::tuple, std::move(first));
+  Expression tuple = node(Expression::Kind::tuple, std::move(first));
   while (accept(",") && peek().kind != Lexeme::Kind::tag_end && !at(")"))
     add_operand(tuple, item());
   return tuple;
@@ -144,7 +142,8 @@ Expression ExpressionParser::logical(bool is_or) {
   const auto side = [&] { return is_or ? logical(false) : negation(); };
   Expression left = side();
   while (accept(is_or ? "or" : "and")) {
-    left = node(is_or ? Kind::logical_or : Kind::logical_and, std::move(left));
+    left =
+        node(is_or ? Expression::Kind::logical_or : Expression::Kind::logical_and, std::move(left));
     add_operand(left, side());
   }
   return left;
@@ -153,7 +152,7 @@ Expression ExpressionParser::logical(bool is_or) {
 Expression ExpressionParser::negation() {
   if (!accept("not")) return comparison();
   const DepthGuard level = descend();
-  return node(Kind::logical_not, negation());
+  return node(Expression::Kind::logical_not, negation());
 }
 
 Expression ExpressionParser::comparison() {
@@ -162,7 +161,7 @@ Expression ExpressionParser::comparison() {
     const bool is_not_in = at("in", 1) && accept("not");
     const Spelling* spelling = next_operator(*this, comparisons);
     if (spelling == nullptr) return chain;
-    if (is_first) chain = node(Kind::binary, std::move(chain));
+    if (is_first) chain = node(Expression::Kind::binary, std::move(chain));
     next();
     chain.operators.push_back(is_not_in ? Operator::not_in : spelling->operation);
     add_operand(chain, arithmetic(1));
@@ -174,7 +173,7 @@ Expression ExpressionParser::arithmetic(int min_precedence) {
   while (true) {
     const Spelling* spelling = next_operator(*this, arithmetic_operators);
     if (spelling == nullptr || spelling->precedence < min_precedence) return left;
-    left = node(Kind::binary, std::move(left));
+    left = node(Expression::Kind::binary, std::move(left));
     next();
     left.operators.push_back(spelling->operation);
     add_operand(left, arithmetic(spelling->precedence + 1));
@@ -184,7 +183,8 @@ Expression ExpressionParser::arithmetic(int min_precedence) {
 Expression ExpressionParser::unary() {
   if (!at("-") && !at("+")) return postfix(primary());
   const DepthGuard level = descend();
-  const Kind kind = next().text == "-" ? Kind::negative : Kind::positive;
+  const Expression::Kind kind =
+      next().text == "-" ? Expression::Kind::negative : Expression::Kind::positive;
   return node(kind, unary());
 }
 
@@ -201,7 +201,7 @@ Expression ExpressionParser::filtered(Expression subject) {
 }
 
 Expression ExpressionParser::filter(Expression subject) {
-  Expression call = node(Kind::filter, std::move(subject));
+  Expression call = node(Expression::Kind::filter, std::move(subject));
   call.name = expect_name();
   call.builtin = find_filter(call.name.view());
   if (accept("(")) arguments(call);
@@ -210,7 +210,7 @@ Expression ExpressionParser::filter(Expression subject) {
 
 Expression ExpressionParser::test(Expression subject) {
   const bool is_negated = accept("not");
-  Expression call = node(Kind::test, std::move(subject));
+  Expression call = node(Expression::Kind::test, std::move(subject));
   call.name = expect_name();
   call.builtin = find_test(call.name.view());
   const bool is_word = peek().kind != Lexeme::Kind::symbol && peek().kind != Lexeme::Kind::tag_end;
@@ -219,12 +219,12 @@ Expression ExpressionParser::test(Expression subject) {
   } else if ((is_word && !at("else") && !at("or") && !at("and")) || at("[") || at("{")) {
     add_operand(call, postfix(primary()));
   }
-  if (is_negated) return node(Kind::logical_not, std::move(call));
+  if (is_negated) return node(Expression::Kind::logical_not, std::move(call));
   return call;
 }
 
 Expression ExpressionParser::block_filters(bool starts_without_bar) {
-  Expression subject = node(Kind::variable);
+  Expression subject = node(Expression::Kind::variable);
   subject.name = Text(block_variable);
   if (starts_without_bar) subject = filter(std::move(subject));
   while (accept("|")) subject = filter(std::move(subject));
@@ -235,7 +235,8 @@ Expression ExpressionParser::postfix(Expression subject) {
   while (true) {
     if (accept(".")) {
       const bool is_index = peek().kind == Lexeme::Kind::integer;
-      subject = node(is_index ? Kind::item : Kind::attribute, std::move(subject));
+      subject =
+          node(is_index ? Expression::Kind::item : Expression::Kind::attribute, std::move(subject));
       if (is_index) {
         add_operand(subject, number());
       } else {
@@ -244,7 +245,7 @@ Expression ExpressionParser::postfix(Expression subject) {
     } else if (accept("[")) {
       subject = subscript(std::move(subject));
     } else if (accept("(")) {
-      subject = node(Kind::call, std::move(subject));
+      subject = node(Expression::Kind::call, std::move(subject));
       arguments(subject);
     } else {
       return subject;
@@ -254,10 +255,10 @@ Expression ExpressionParser::postfix(Expression subject) {
 
 Expression ExpressionParser::subscript(Expression subject) {
   const auto bound = [&] { return at(":") || at("]") ? constant({}) : expression(); };
-  Expression access = node(Kind::item, std::move(subject));
+  Expression access = node(Expression::Kind::item, std::move(subject));
   add_operand(access, at(":") ? constant({}) : expressions());
   if (accept(":")) {
-    access.kind = Kind::slice;
+    access.kind = Expression::Kind::slice;
     add_operand(access, bound());
     add_operand(access, accept(":") ? bound() : constant({}));
   }
@@ -290,16 +291,16 @@ Expression ExpressionParser::primary() {
     return constant(std::move(text));
   }
   if (kind == Lexeme::Kind::name) {
-    Expression variable = node(Kind::variable);
+    Expression variable = node(Expression::Kind::variable);
     variable.name = expect_name();
     if (std::optional<Value> value = named_constant(variable.name.view()))
       return constant(*std::move(value));
     return variable;
   }
-  if (accept("[")) return collection(Kind::list, "]");
-  if (accept("{")) return collection(Kind::dict, "}");
+  if (accept("[")) return collection(Expression::Kind::list, "]");
+  if (accept("{")) return collection(Expression::Kind::dict, "}");
   if (!accept("(")) fail_expected("a value");
-  Expression inner = at(")") ? node(Kind::tuple) : expressions();
+  Expression inner = at(")") ? node(Expression::Kind::tuple) : expressions();
   expect(")");
   return inner;
 }
@@ -325,11 +326,11 @@ Expression ExpressionParser::number() {
   return constant(lexeme.kind == Lexeme::Kind::real ? Value::real(real) : Value::integer(integer));
 }
 
-Expression ExpressionParser::collection(Kind kind, std::string_view closing) {
+Expression ExpressionParser::collection(Expression::Kind kind, std::string_view closing) {
   Expression items = node(kind);
   while (!at(closing)) {
     add_operand(items, expression());
-    if (kind == Kind::dict) {
+    if (kind == Expression::Kind::dict) {
       expect(":");
       add_operand(items, expression());
     }
@@ -343,7 +344,7 @@ Expression ExpressionParser::target() {
   const DepthGuard level = descend();
   Expression first = single_target();
   if (!at(",")) return first;
-  Expression tuple = node(Kind::tuple, std::move(first));
+  Expression tuple = node(Expression::Kind::tuple, std::move(first));
   while (accept(",") && !at(")")) add_operand(tuple, single_target());
   return tuple;
 }
@@ -355,10 +356,10 @@ Expression ExpressionParser::single_target() {
     return inner;
   }
   if (named_constant(peek().text)) fail_expected("a name");
-  Expression variable = node(Kind::variable);
+  Expression variable = node(Expression::Kind::variable);
   variable.name = expect_name();
   if (!accept(".")) return variable;
-  Expression member = node(Kind::attribute, std::move(variable));
+  Expression member = node(Expression::Kind::attribute, std::move(variable));
   member.name = expect_name();
   return member;
 }

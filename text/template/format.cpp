@@ -12,7 +12,6 @@
 namespace troupe::jinja {
 namespace {
 
-constexpr std::size_t npos = std::string_view::npos;
 constexpr int max_precision = 500;
 
 /// How one value is written, in either notation.
@@ -36,7 +35,7 @@ int consume_number(std::string_view& rest) {
   int number = 0;
   if (rest.starts_with('-')) return number;
   const auto [end, error] = std::from_chars(rest.begin(), rest.end(), number);
-  if (error == std::errc::result_out_of_range) check_text_size(npos);
+  if (error == std::errc::result_out_of_range) check_text_size(std::string_view::npos);
   rest.remove_prefix(end - rest.begin());
   return number;
 }
@@ -47,7 +46,8 @@ void consume_layout(std::string_view& rest, Layout& layout) {
   layout.has_zeros = consume(rest, '0');
   layout.width = consume_number(rest);
   if (consume(rest, '.')) layout.precision = consume_number(rest);
-  if (!rest.empty() && std::string_view("sridxXobfeg").find(rest.front()) != npos) {
+  if (!rest.empty() &&
+      std::string_view("sridxXobfeg").find(rest.front()) != std::string_view::npos) {
     layout.type = rest.front();
     rest.remove_prefix(1);
   }
@@ -56,7 +56,7 @@ void consume_layout(std::string_view& rest, Layout& layout) {
 std::string number_digits(const Value& value, const Layout& layout) {
   if (layout.type == 0 && !layout.precision) return std::string(to_text(value).view());
   if (layout.type == 0) fail("a precision without a type, such as 'f', is not supported");
-  if (std::string_view("feg").find(layout.type) == npos) {
+  if (std::string_view("feg").find(layout.type) == std::string_view::npos) {
     const char type = layout.type == 'i' ? 'd' : layout.type;
     return fmt::format(fmt::runtime(fmt::format("{{:{}}}", type)), value.as_integer());
   }
@@ -121,9 +121,10 @@ Text brace_field(const Text& field, const Arguments& arguments, std::size_t& nex
   std::string_view name = field.view().substr(0, colon);
   const char conversion = name.ends_with("!r") || name.ends_with("!s") ? name.back() : '\0';
   if (conversion != 0) name.remove_suffix(2);
-  if (name.find_first_of(".[!{") != npos) fail_unsupported("format field", field.view());
+  if (name.find_first_of(".[!{") != std::string_view::npos)
+    fail_unsupported("format field", field.view());
   const Value* value = arguments.find(name);
-  if (name.find_first_not_of("0123456789") == npos) {
+  if (name.find_first_not_of("0123456789") == std::string_view::npos) {
     const std::size_t place = name.empty() ? next++ : consume_number(name);
     value = place < arguments.positional.size() ? &arguments.positional[place] : nullptr;
   }
@@ -150,7 +151,8 @@ Text format_percent(const Text& pattern, const Value& values) {
     out.append(pattern.slice(begin, begin + literal_size + is_doubled));
     if (!has_field || is_doubled) continue;
     const Value* value = nullptr;
-    if (const std::size_t close = rest.starts_with('(') ? rest.find(')') : npos; close != npos) {
+    if (const std::size_t close = rest.starts_with('(') ? rest.find(')') : std::string_view::npos;
+        close != std::string_view::npos) {
       value = values.as_dict().find(rest.substr(1, close - 1));
       rest.remove_prefix(close + 1);
     } else if (next < items.size()) {
@@ -175,7 +177,8 @@ Text format_braces(const Text& pattern, const Arguments& arguments) {
     begin = brace + 2;
     if (brace == bytes.size() || is_doubled) continue;
     const std::size_t close = bytes.find('}', brace);
-    if (close == npos || close == brace) fail("the format has a brace without its partner");
+    if (close == std::string_view::npos || close == brace)
+      fail("the format has a brace without its partner");
     out.append(brace_field(pattern.slice(brace + 1, close), arguments, next));
     begin = close + 1;
   }

@@ -14,9 +14,6 @@
 namespace troupe::jinja {
 namespace {
 
-using Kind = Lexeme::Kind;
-constexpr std::size_t npos = std::string_view::npos;
-
 /// Every kind of line end becomes "\n", and one at the very end goes.
 std::string normalize_lines(std::string_view source) {
   std::string text;
@@ -41,7 +38,7 @@ class Lexer {
       read_data(tag);
       if (tag < source_.size()) read_tag();
     }
-    add(Kind::end, "");
+    add(Lexeme::Kind::end, "");
     return std::move(lexemes_);
   }
 
@@ -54,7 +51,7 @@ class Lexer {
     return tag + (at(tag + 2) == '-' || at(tag + 2) == '+' ? 3 : 2);
   }
 
-  void add(Kind kind, std::string_view text) {
+  void add(Lexeme::Kind kind, std::string_view text) {
     lexemes_.push_back({kind, std::string(text), line_});
   }
 
@@ -65,7 +62,8 @@ class Lexer {
   }
 
   std::size_t find_tag() const {
-    for (std::size_t tag = offset_; (tag = source_.find('{', tag)) != npos; ++tag) {
+    for (std::size_t tag = offset_; (tag = source_.find('{', tag)) != std::string_view::npos;
+         ++tag) {
       if (at(tag + 1) == '{' || at(tag + 1) == '%' || at(tag + 1) == '#') return tag;
     }
     return source_.size();
@@ -82,7 +80,7 @@ class Lexer {
       if (starts_line && skip_spaces(data, line_start) == data.size())
         data = data.substr(0, line_start);
     }
-    if (!data.empty()) add(Kind::data, data);
+    if (!data.empty()) add(Lexeme::Kind::data, data);
     advance_to(tag);
   }
 
@@ -109,7 +107,8 @@ class Lexer {
     const bool is_block = has(offset_, "{%");
     const std::string_view closing = is_block ? "%}" : "}}";
     const int first_line = line_;
-    add(is_block ? Kind::block_begin : Kind::print_begin, source_.substr(offset_, 2));
+    add(is_block ? Lexeme::Kind::block_begin : Lexeme::Kind::print_begin,
+        source_.substr(offset_, 2));
     advance_to(after_opening(offset_));
     open_braces_ = 0;
     while (true) {
@@ -118,7 +117,7 @@ class Lexer {
         fail_at(first_line, fmt::format("a tag lacks its '{}'", closing));
       if (const auto end = after_closing(offset_, closing);
           end && (is_block || open_braces_ <= 0)) {
-        add(Kind::tag_end, closing);
+        add(Lexeme::Kind::tag_end, closing);
         return advance_to(*end);
       }
       read_lexeme();
@@ -136,7 +135,8 @@ class Lexer {
     const int first_line = line_;
     // Alone among blocks, `raw` keeps the newline after it.
     advance_to(has(closing, "%}") ? closing + 2 : *after_closing(closing, "%}"));
-    for (std::size_t tag = offset_; (tag = source_.find("{%", tag)) != npos; ++tag) {
+    for (std::size_t tag = offset_; (tag = source_.find("{%", tag)) != std::string_view::npos;
+         ++tag) {
       if (const auto last = closing_of_word(tag, "endraw")) {
         read_data(tag);
         return advance_to(*after_closing(*last, "%}"));
@@ -154,7 +154,7 @@ class Lexer {
     return offset;
   }
 
-  void take(Kind kind, std::size_t end) {
+  void take(Lexeme::Kind kind, std::size_t end) {
     add(kind, source_.substr(offset_, end - offset_));
     advance_to(end);
   }
@@ -163,16 +163,17 @@ class Lexer {
     const char first = at(offset_);
     if (first == '"' || first == '\'') return read_string();
     if (is_digit(first)) return read_number();
-    if (const std::size_t end = skip_word(offset_); end > offset_) return take(Kind::name, end);
+    if (const std::size_t end = skip_word(offset_); end > offset_)
+      return take(Lexeme::Kind::name, end);
     for (const std::string_view pair : {"//", "**", "==", "!=", "<=", ">="}) {
-      if (has(offset_, pair)) return take(Kind::symbol, offset_ + 2);
+      if (has(offset_, pair)) return take(Lexeme::Kind::symbol, offset_ + 2);
     }
-    if (std::string_view("+-*/%~[](){}<>=.:|,").find(first) == npos) {
+    if (std::string_view("+-*/%~[](){}<>=.:|,").find(first) == std::string_view::npos) {
       fail_at(line_, fmt::format("unexpected character '{}'",
                                  source_.substr(offset_, character_at(source_, offset_).size)));
     }
     open_braces_ += (first == '{') - (first == '}');
-    take(Kind::symbol, offset_ + 1);
+    take(Lexeme::Kind::symbol, offset_ + 1);
   }
 
   std::size_t skip_digits(std::size_t offset) const {
@@ -188,9 +189,10 @@ class Lexer {
       const std::size_t exponent = end + (at(end + 1) == '+' || at(end + 1) == '-' ? 2 : 1);
       if ((at(end) == 'e' || at(end) == 'E') && is_digit(at(exponent))) end = skip_digits(exponent);
     }
-    const bool has_base =
-        at(offset_) == '0' && std::string_view("xob").find(at(offset_ + 1)) != npos;
-    take(end == whole_end ? Kind::integer : Kind::real, has_base ? skip_word(offset_) : end);
+    const bool has_base = at(offset_) == '0' &&
+                          std::string_view("xob").find(at(offset_ + 1)) != std::string_view::npos;
+    take(end == whole_end ? Lexeme::Kind::integer : Lexeme::Kind::real,
+         has_base ? skip_word(offset_) : end);
     std::erase(lexemes_.back().text, '_');
   }
 
@@ -205,14 +207,15 @@ class Lexer {
         text += source_[offset++];
       }
     }
-    add(Kind::string, text);
+    add(Lexeme::Kind::string, text);
     advance_to(offset + 1);
   }
 
   /// `offset` follows a backslash. Returns the offset after the escape.
   std::size_t read_escape(std::size_t offset, std::string& out) const {
     const char letter = at(offset);
-    if (const std::size_t place = std::string_view("\\'\"abfnrtv").find(letter); place != npos) {
+    if (const std::size_t place = std::string_view("\\'\"abfnrtv").find(letter);
+        place != std::string_view::npos) {
       out += "\\'\"\a\b\f\n\r\t\v"[place];
       return offset + 1;
     }

@@ -10,8 +10,6 @@
 namespace troupe::jinja {
 namespace {
 
-constexpr std::size_t npos = std::string_view::npos;
-
 Value unsupported(const Value&, const Arguments& arguments) {
   fail_unsupported("method", arguments.callee);
 }
@@ -92,8 +90,8 @@ Value place_of(const Value& subject, const Arguments& arguments) {
   const std::string_view part = given[0].as_text().view();
   const std::size_t offset =
       from == Side::left ? find(text.view(), part) : find_last(text.view(), part);
-  if (offset == npos && must_exist) fail("the substring was not found");
-  if (offset == npos) return Value::integer(-1);
+  if (offset == std::string_view::npos && must_exist) fail("the substring was not found");
+  if (offset == std::string_view::npos) return Value::integer(-1);
   const Value skipped = get_slice(subject, {}, Value::integer(given.integer(1, 0)), {});
   return Value::integer(length(skipped) + length(text.slice(0, offset)));
 }

@@ -9,8 +9,6 @@
 namespace troupe::jinja {
 namespace {
 
-using Kind = Statement::Kind;
-
 bool mentions(const Expression& expression, std::string_view name) {
   if (expression.kind == Expression::Kind::variable) return expression.name.view() == name;
   return std::ranges::any_of(expression.operands,
@@ -38,7 +36,7 @@ void check_builtins(const Expression& expression) {
 
 void check_builtins(const Body& body) {
   for (const Statement& statement : body) {
-    if (statement.kind == Kind::branch) continue;
+    if (statement.kind == Statement::Kind::branch) continue;
     for (const Expression& expression : statement.expressions) check_builtins(expression);
     for (const Body& inner : statement.bodies) check_builtins(inner);
   }
@@ -111,15 +109,16 @@ class Parser {
       parameters(statement);
       macro_body(statement, "endmacro");
     } else if (name == "filter") {
-      statement.kind = Kind::filter_block;
+      statement.kind = Statement::Kind::filter_block;
       statement.expressions.push_back(in_.block_filters(true));
       add_body(statement, {"endfilter"});
     } else if (name == "generation") {  // Marks text for training. Only its scope shows.
-      statement.kind = Kind::with;
+      statement.kind = Statement::Kind::with;
       add_body(statement, {"endgeneration"}, false);
     } else if (name == "break" || name == "continue") {
       if (!is_in_loop_) fail_at(statement.line, fmt::format("'{}' stands outside a loop", name));
-      statement.kind = name == "break" ? Kind::break_loop : Kind::continue_loop;
+      statement.kind =
+          name == "break" ? Statement::Kind::break_loop : Statement::Kind::continue_loop;
     } else if (name.starts_with("end") || name == "else" || name == "elif") {
       fail_at(statement.line, fmt::format("'{}' does not belong to the open block", name));
     } else {
@@ -128,7 +127,7 @@ class Parser {
   }
 
   void branch(Statement& statement) {
-    statement.kind = Kind::branch;
+    statement.kind = Statement::Kind::branch;
     std::string_view ending;
     do {
       statement.expressions.push_back(in_.expressions(false));
@@ -138,7 +137,7 @@ class Parser {
   }
 
   void loop(Statement& statement) {
-    statement.kind = Kind::loop;
+    statement.kind = Statement::Kind::loop;
     statement.expressions.push_back(in_.target());
     in_.expect("in");
     statement.expressions.push_back(in_.expressions(false));
@@ -150,17 +149,17 @@ class Parser {
   void assignment(Statement& statement) {
     statement.expressions.push_back(in_.target());
     if (in_.accept("=")) {
-      statement.kind = Kind::assign;
+      statement.kind = Statement::Kind::assign;
       statement.expressions.push_back(in_.expressions());
     } else {
-      statement.kind = Kind::assign_block;
+      statement.kind = Statement::Kind::assign_block;
       statement.expressions.push_back(in_.block_filters(false));
       add_body(statement, {"endset"});
     }
   }
 
   void with(Statement& statement) {
-    statement.kind = Kind::with;
+    statement.kind = Statement::Kind::with;
     while (in_.peek().kind != Lexeme::Kind::tag_end) {
       if (!statement.expressions.empty()) in_.expect(",");
       statement.expressions.push_back(in_.target());
@@ -184,7 +183,7 @@ class Parser {
   }
 
   void macro_body(Statement& macro, std::string_view ending) {
-    macro.kind = Kind::macro;
+    macro.kind = Statement::Kind::macro;
     add_body(macro, {ending}, false);
     const auto takes = [&](std::string_view name) {
       return std::ranges::count(macro.signature.parameters, name, &Text::view) == 0 &&
@@ -196,7 +195,7 @@ class Parser {
   }
 
   void call_block(Statement& statement) {
-    statement.kind = Kind::call_block;
+    statement.kind = Statement::Kind::call_block;
     Statement& caller = statement.bodies.emplace_back().emplace_back();
     caller.line = statement.line;
     caller.signature.name = Text("caller");

@@ -9,8 +9,6 @@
 namespace troupe::jinja {
 namespace {
 
-constexpr std::size_t npos = std::string_view::npos;
-
 void add_piece(Items& pieces, Text piece) {
   check_list_size(pieces.size() + 1);
   pieces.emplace_back(std::move(piece));
@@ -55,7 +53,7 @@ Items split_at(Text rest, std::string_view separator, std::int64_t limit, Side f
   for (; limit != 0; --limit) {
     const std::size_t place =
         from == Side::left ? find(rest.view(), separator) : find_last(rest.view(), separator);
-    if (place == npos) break;
+    if (place == std::string_view::npos) break;
     add_piece(pieces, take(rest, from,
                            from == Side::left ? place : rest.size() - place - separator.size()));
     take(rest, from, separator.size());
@@ -76,18 +74,19 @@ std::size_t find(std::string_view text, std::string_view part, std::size_t from)
   if (part.empty()) return from;
   // Unlike string_view::find, memmem is linear for every input.
   const void* match = memmem(text.data() + from, text.size() - from, part.data(), part.size());
-  const std::size_t place = match == nullptr ? npos : static_cast<const char*>(match) - text.data();
+  const std::size_t place =
+      match == nullptr ? std::string_view::npos : static_cast<const char*>(match) - text.data();
   Budget::spend_on_scan((std::min(place, text.size()) - from + part.size()) / 16);
   return place;
 }
 
 std::size_t find_last(std::string_view text, std::string_view part) {
-  if (part.size() > text.size()) return npos;
+  if (part.size() > text.size()) return std::string_view::npos;
   for (std::size_t place = text.size() - part.size() + 1; place-- > 0;) {
     if (place % 16 == 0) Budget::spend_on_copy(16 * part.size());
     if (text.substr(place, part.size()) == part) return place;
   }
-  return npos;
+  return std::string_view::npos;
 }
 
 Text strip(const Text& text, const Value& characters, Side side) {
@@ -96,7 +95,7 @@ Text strip(const Text& text, const Value& characters, Side side) {
     if (characters.is_none()) return is_space(code);
     std::string bytes;
     append_character(bytes, code);
-    return find(listed, bytes) != npos;
+    return find(listed, bytes) != std::string_view::npos;
   };
   Text rest = text;
   for (const Side end : {Side::left, Side::right}) {
@@ -134,7 +133,7 @@ Text replace(const Text& text, const Text& old_part, const Text& new_part, std::
   std::size_t from = 0;
   for (limit = std::max<std::int64_t>(limit, -1); limit != 0; --limit) {
     const std::size_t place = find(text.view(), old_part.view(), from);
-    if (place == npos) break;
+    if (place == std::string_view::npos) break;
     result.append(text.slice(copied, place));
     result.append(new_part);
     from = copied = place + old_part.size();
@@ -194,7 +193,8 @@ Text escape_html(const Text& text) {
   if (text.is_markup()) return text;
   const auto write = [](std::string& out, char32_t code, std::size_t) {
     constexpr const char* entities[] = {"&amp;", "&lt;", "&gt;", "&#39;", "&#34;"};
-    if (const std::size_t place = std::u32string_view(U"&<>'\"").find(code); place != npos) {
+    if (const std::size_t place = std::u32string_view(U"&<>'\"").find(code);
+        place != std::string_view::npos) {
       out += entities[place];
     } else {
       append_character(out, code);
