@@ -2,22 +2,40 @@
 
 #include <spdlog/async_logger.h>
 #include <spdlog/details/thread_pool.h>
-#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/sinks/base_sink.h>
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 
 #include <future>
 
 #include "text/json/writer.hpp"
 
 namespace troupe::cli {
+namespace {
+
+/// spdlog's own sink holds stdio's lock while a full pipe blocks it, and `exit` needs that lock.
+class DescriptorSink : public spdlog::sinks::base_sink<std::mutex> {
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    spdlog::memory_buf_t line;
+    formatter_->format(message, line);
+    for (std::size_t done = 0; done < line.size();) {
+      const ssize_t written = ::write(STDERR_FILENO, line.data() + done, line.size() - done);
+      if (written < 0 && errno != EINTR) return;
+      if (written > 0) done += written;
+    }
+  }
+  void flush_() override {}
+};
+
+}  // namespace
 
 struct Log::Writer {
   static constexpr std::size_t max_pending_lines = 8192;
 
   std::shared_ptr<spdlog::logger> make_logger(const char* pattern) const {
-    auto logger = std::make_shared<spdlog::async_logger>(
-        "", std::make_shared<spdlog::sinks::stderr_sink_mt>(), thread,
-        spdlog::async_overflow_policy::overrun_oldest);
+    auto logger =
+        std::make_shared<spdlog::async_logger>("", std::make_shared<DescriptorSink>(), thread,
+                                               spdlog::async_overflow_policy::overrun_oldest);
     logger->set_pattern(pattern, spdlog::pattern_time_type::utc);
     return logger;
   }

@@ -22,7 +22,7 @@ Request request(int index) {
           "makes things up. " +
           endings[index],
       .sampling = {.temperature = index == 0 ? 0 : 0.9, .repetition_penalty = 1.1, .seed = index},
-      .max_tokens = 16,
+      .max_tokens = 28,
       .ignore_eos = true,
       .top_logprobs = 3,
       .score_prompt = index == request_count - 1};
@@ -54,7 +54,7 @@ TEST_CASE("logprobs are bit-identical alone, batched, chunked, cached and preemp
                                     std::move(options));
   };
   const Replies alone = one_by_one(*start(1, 512, {.prefix_caching = false}));
-  REQUIRE(alone[0].size() == 16);
+  REQUIRE(alone[0].size() == 28);
   REQUIRE(alone[0][0].top.size() == 3);
 
   const auto roomy = start(2, 512, {});
@@ -64,7 +64,8 @@ TEST_CASE("logprobs are bit-identical alone, batched, chunked, cached and preemp
   CHECK(metric(*roomy, "vllm:prefix_cache_hits_total") > 2 * cold_hits);
 
   // No step can meet this target, so prompts beside a stream go in the smallest chunks.
-  const auto tight = start(2, 96, {.prefix_caching = false, .tpot_target_ms = 0.001});
+  // The first request ends on four of the five pages, after the second has taken two.
+  const auto tight = start(2, 80, {.prefix_caching = false, .tpot_target_ms = 0.001});
   CHECK(together(*tight) == alone);
   CHECK(metric(*tight, "vllm:num_preemptions_total") > 0);
 }

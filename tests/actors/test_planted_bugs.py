@@ -15,7 +15,7 @@ BUGS = {
     "a page is published before it is written": (
         "scheduler.cpp",
         "std::min(sequence.computed, sequence.known()) / page_tokens",
-        "std::min(sequence.scheduled + 1, sequence.known()) / page_tokens",
+        "std::min(sequence.scheduled, sequence.known()) / page_tokens",
     ),
     "rejected drafts count as computed": (
         "scheduler.cpp",
@@ -91,5 +91,5 @@ def test_the_simulation_finds(bug, tmp_path):
     source = (ROOT / "actors/scheduler" / name).read_text()
     assert source.count(right) == 1, "the scheduler has changed: plant this bug anew"
     result = simulate(tmp_path, name, source.replace(right, wrong))
-    print(result.stdout)
-    assert result.returncode != 0
+    assert result.returncode == 1
+    assert result.stdout.startswith("seed ")

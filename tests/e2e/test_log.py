@@ -18,7 +18,7 @@ def test_the_server_answers_and_stops_when_the_logs_reader(reader):
             with OpenAI(base_url=f"{url}/v1", api_key="unused", max_retries=0) as client:
                 for _ in range(100):  # Their lines are more than the pipe holds.
                     with pytest.raises(BadRequestError):
-                        client.completions.create(model="", prompt="a", top_p=2)
+                        client.responses.create(input="a", top_p=2)
             process.terminate()
             assert process.wait(PATIENCE_S) == 0
         finally:

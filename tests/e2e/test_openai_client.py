@@ -80,10 +80,11 @@ def test_what_a_stored_response_cannot_do_is_an_error(client):
     stored = client.responses.create(input=QUESTION, max_output_tokens=1, **GREEDY)
     with pytest.raises(openai.BadRequestError, match="stream"):
         client.responses.retrieve(stored.id, stream=True)
-    with pytest.raises(openai.NotFoundError, match="route_not_found"):
+    with pytest.raises(openai.NotFoundError, match="no route"):
         client.responses.input_items.list(stored.id)
 
 
+@pytest.mark.filterwarnings("ignore:deprecated")
 def test_a_list_of_prompts_has_one_record(client, server):
     reply = client.completions.create(prompt=["One, two,", "A, B,"], max_tokens=2, **GREEDY)
     record = server.get(f"/v1/requests/{reply.id}").ok()

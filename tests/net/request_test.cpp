@@ -38,12 +38,6 @@ void check_refusals(Route route, const std::string& code, const std::vector<Case
   }
 }
 
-std::string list_of(std::size_t count, const std::string& item) {
-  std::string list = '[' + item;
-  while (--count > 0) list += ',' + item;
-  return list + ']';
-}
-
 TEST_CASE("every route passes the common fields to the engine") {
   for (const Route route : all_routes) {
     const Request request = request_of(route, R"(
