@@ -141,6 +141,11 @@ std::vector<std::string> notes_of(const Case& asked, const Result& result) {
                       figure(real), wanted));
     }
   }
+  if (result.bandwidth_share > 1.0) {
+    notes.emplace_back(
+        "A share above 100% means that the read rate measured at start-up is too low, as on a busy "
+        "machine.");
+  }
   if (const auto delay = summary.send_delay_ms.quantile(1); delay > noticeable_delay_ms) {
     notes.push_back(
         fmt::format("Requests were sent up to {} ms after they were due (--concurrency, "

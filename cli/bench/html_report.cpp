@@ -26,15 +26,6 @@ th:first-child, td:first-child { text-align: left }
 figcaption, dt { font-weight: 600 }
 small { font-weight: 400; color: #57606a }
 svg { width: 100% }
-text { font-size: 12px; fill: #57606a }
-polyline { fill: none; stroke-width: 2 }
-.grid { stroke: #e6e9ed }
-.line-A { stroke: #0b62c4 }
-.line-B { stroke: #c76a00; stroke-dasharray: 6 3 }
-.bar-A { fill: #0b62c4; color: #0b62c4 }
-.bar-B { fill: #c76a00; color: #c76a00 }
-.waiting { fill: #c3c9d0 }
-.failed { fill: #cf222e }
 </style>
 </head>
 <body>
@@ -76,10 +67,11 @@ std::string write_case_section(const CaseReport& report) {
   html += "<div>" + write_table(latency_table(report)) + write_table(totals_table(report));
   html += "</div>\n";
   for (const std::string& note : notes_of(report)) html += element("p", note);
-  const char* legend =
-      compares ? R"(<b class="bar-A">A solid</b>, <b class="bar-B">B dashed</b>)" : "";
+  const std::string colours =
+      fmt::format(R"(<b style="color: {}">A solid</b>, <b style="color: {}">B dashed</b>)",
+                  target_colours[0], target_colours[1]);
   for (const Latency& latency : latencies) {
-    html += write_figure(latency.label, legend, percentile_plot(report, latency));
+    html += write_figure(latency.label, compares ? colours : "", percentile_plot(report, latency));
   }
   for (std::size_t target = 0; target < report.results.size(); ++target) {
     html +=

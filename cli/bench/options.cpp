@@ -76,7 +76,7 @@ int default_requests(const Case& asked, const Plan& plan) {
   }
   const int streams = *asked.concurrency;
   const int all = std::max(fewest_default_requests, default_requests_per_stream * streams);
-  return std::max(streams, share_of_round(all));
+  return std::max(2 * streams, share_of_round(all));  // One each would be a burst, not a load.
 }
 
 void add_case(Case asked, const Options& options, Plan& plan) {

@@ -85,7 +85,7 @@ def main() -> int:
     theirs: list[Timing] = []
     with running([str(options.troupe), "serve", options.model, "--quant=q8"], "/ready") as server:
         url = f"http://{HOST}:{server.port}"
-        server.complete(range(100, 100 + options.input), options.output)
+        server.complete(list(range(100, 100 + options.input)), options.output)
         turns = [(with_troupe, ours), (with_guidellm, theirs)]
         for _ in range(options.rounds):
             for tool, timings in turns:
