@@ -2,6 +2,10 @@
 
 Prints a Markdown table, and exits with 1 if their TTFT or TPOT differ by more than 5%. guidellm's
 own TPOT includes the first token; what equals Troupe's is its inter-token latency.
+
+The clients get a core to themselves, and the server the others: on shared cores guidellm slows the
+server severalfold. The server's own timings of each tool's requests are printed too, to tell a
+difference in measuring from one in speed.
 """
 
 import argparse
@@ -12,6 +16,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -72,34 +77,64 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("guidellm", help="the guidellm program")
     parser.add_argument("model", help="a model's folder")
     parser.add_argument("--troupe", default=Path(__file__).parents[2] / "build" / "troupe")
-    parser.add_argument("--input", type=int, default=256, help="prompt tokens")
-    parser.add_argument("--output", type=int, default=64, help="output tokens")
-    parser.add_argument("--requests", type=int, default=8, help="for each tool in each round")
+    parser.add_argument("--input", type=int, default=128, help="prompt tokens")
+    parser.add_argument("--output", type=int, default=32, help="output tokens")
+    parser.add_argument("--requests", type=int, default=10, help="for each tool in each round")
     parser.add_argument("--rounds", type=int, default=4)
     return parser.parse_args()
 
 
+def logged_timings(log: Path, output_tokens: int) -> Iterator[Timing]:
+    for line in log.read_text().splitlines():
+        record = json.loads(line) if line.startswith("{") else None
+        if record and record["usage"]["completion_tokens"] == output_tokens:
+            timings, prompt_tokens = record["timings"], record["usage"]["prompt_tokens"]
+            yield Timing(timings["ttft_ms"], timings["tpot_ms"], prompt_tokens, output_tokens)
+
+
+def measure(options: argparse.Namespace, log: Path) -> list[tuple[int, Timing]]:
+    """Each request in order, with 0 for `troupe bench` and 1 for guidellm."""
+    *server_cores, client_core = sorted(os.sched_getaffinity(0))
+    if not server_cores:
+        sys.exit("this needs two cores")
+    with_log = ["sh", "-c", 'exec "$@" 2>"$0"', str(log)]
+    serve = [str(options.troupe), "serve", options.model, "--quant=q8", "--log-format=json"]
+    requests = []
+    os.sched_setaffinity(0, server_cores)
+    with running([*with_log, *serve, f"--threads={len(server_cores)}"], "/ready") as server:
+        os.sched_setaffinity(0, [client_core])
+        server.complete(list(range(100, 100 + options.input)), options.output + 1)
+        turns = list(enumerate([with_troupe, with_guidellm]))
+        for _ in range(options.rounds):
+            for side, tool in turns:
+                requests += [(side, one) for one in tool(options, f"http://{HOST}:{server.port}")]
+            turns.reverse()
+    return requests
+
+
+def print_row(label: str, name: str, requests: list[tuple[int, Timing]]) -> float:
+    """Returns the relative difference."""
+    ours, theirs = (
+        statistics.median(float(getattr(one, name)) for side, one in requests if side == wanted)
+        for wanted in (0, 1)
+    )
+    print(f"| {label} | {ours:.2f} | {theirs:.2f} | {ours / theirs - 1:+.1%} |")
+    return ours / theirs - 1
+
+
 def main() -> int:
     options = parse_options()
-    ours: list[Timing] = []
-    theirs: list[Timing] = []
-    with running([str(options.troupe), "serve", options.model, "--quant=q8"], "/ready") as server:
-        url = f"http://{HOST}:{server.port}"
-        server.complete(list(range(100, 100 + options.input)), options.output)
-        turns = [(with_troupe, ours), (with_guidellm, theirs)]
-        for _ in range(options.rounds):
-            for tool, timings in turns:
-                timings += tool(options, url)
-            turns.reverse()
-
+    with tempfile.NamedTemporaryFile() as log:
+        requests = measure(options, Path(log.name))
+        logged = list(logged_timings(Path(log.name), options.output))
+    if not len(requests) == len(logged) == 2 * options.rounds * options.requests:
+        sys.exit(f"the tools measured {len(requests)} requests, the server {len(logged)}")
+    by_server = [(side, own) for (side, _), own in zip(requests, logged, strict=True)]
     print("| Median | troupe bench | guidellm | Difference |\n|---|--:|--:|--:|")
-    agree = len(ours) == len(theirs)
-    for name in Timing.__annotations__:
-        a, b = (statistics.median(getattr(one, name) for one in runs) for runs in (ours, theirs))
-        print(f"| {name} | {a:.2f} | {b:.2f} | {a / b - 1:+.1%} |")
-        agree = agree and abs(a / b - 1) <= TOLERANCE
-    print(f"| requests | {len(ours)} | {len(theirs)} | |")
-    return 0 if agree else 1
+    differences = [print_row(name, name, requests) for name in Timing.__annotations__]
+    for name in ("ttft_ms", "tpot_ms"):
+        print_row(f"{name}, by the server", name, by_server)
+    return 0 if max(map(abs, differences)) <= TOLERANCE else 1
 
 
 if __name__ == "__main__":
