@@ -26,7 +26,7 @@ struct Sample {
     return to_ms(deliveries.front() - due);
   }
 
-  /// None unless two tokens are known to have come at different times.
+  /// None without usage, for one token, and for one delivery.
   std::optional<double> tpot_ms() const {
     if (output_tokens.value_or(0) < 2 || deliveries.size() < 2) return std::nullopt;
     return to_ms(deliveries.back() - deliveries.front()) / (*output_tokens - 1);

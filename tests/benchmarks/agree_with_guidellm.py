@@ -3,9 +3,9 @@
 Prints a Markdown table, and exits with 1 if their TTFT or TPOT differ by more than 5%. guidellm's
 own TPOT includes the first token; what equals Troupe's is its inter-token latency.
 
-The clients get a core to themselves, and the server the others: on shared cores guidellm slows the
-server severalfold. The server's own timings of each tool's requests are printed too, to tell a
-difference in measuring from one in speed.
+The clients get a core to themselves, and the server the others: on shared cores a client's own work
+slows the server. The server's timings of each tool's requests are printed too, to tell a difference
+in measuring from one in speed.
 """
 
 import argparse
