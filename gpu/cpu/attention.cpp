@@ -8,8 +8,6 @@
 namespace troupe::cpu {
 namespace {
 
-// Enough rows to repay fetching a tile, and few enough to balance the threads.
-constexpr int group_rows = 48;
 constexpr int groups_per_thread = 4;
 constexpr std::int64_t max_split_floats = 1 << 22;
 
@@ -32,7 +30,7 @@ void Attention::run(Activations qkv, std::span<const TokenRun> runs, const Paged
 }
 
 void Attention::make_groups(std::span<const TokenRun> runs, const HeadShape& heads) {
-  const int group_tokens = std::max(1, group_rows / heads.group_size());
+  const int group_tokens = std::max(1, attention_rows / heads.group_size());
   groups_.clear();
   int output = 0;
   for (const TokenRun& run : runs) {

@@ -30,7 +30,8 @@ class CpuBackend final : public Backend {
   Weights weights_;
   Capacity capacity_;
   Decoder decoder_;
-  std::vector<std::vector<float>> job_logits_;  // For each thread: the sampler overwrites them.
+  // A copy for each thread: jobs may share an output, and the sampler writes to its logits.
+  std::vector<std::vector<float>> job_logits_;
 };
 
 }  // namespace troupe::cpu

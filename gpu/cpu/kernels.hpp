@@ -62,6 +62,9 @@ struct ProductKernels {
 inline constexpr int tile_pages = 8;
 inline constexpr int tile_positions = tile_pages * panel_rows;
 
+/// Enough queries to repay fetching a tile, and few enough for their scores to stay in L1.
+inline constexpr int attention_rows = 48;
+
 /// A block is one page of one KV head, in F16: its keys as a panel [head_dim][16 positions], then
 /// its values as panels [padded_dim / 16][16 positions][16].
 struct KvTile {

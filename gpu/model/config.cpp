@@ -75,13 +75,13 @@ HeadShape read_heads(const Fields& fields, int width) {
   HeadShape heads;
   heads.query_heads = fields.size("num_attention_heads", max_count);
   heads.kv_heads = fields.size("num_key_value_heads", max_count, heads.query_heads);
-  heads.head_dim = fields.size("head_dim", max_count, width / heads.query_heads);
+  heads.head_dim = fields.size("head_dim", max_head_dim, width / heads.query_heads);
   if (heads.query_heads % heads.kv_heads != 0) {
     fields.refuse("num_key_value_heads", "it must divide num_attention_heads");
   }
-  if (heads.head_dim == 0 || heads.head_dim > max_count || heads.head_dim % 2 != 0) {
+  if (heads.head_dim == 0 || heads.head_dim > max_head_dim || heads.head_dim % 2 != 0) {
     fields.refuse(fields.has("head_dim") ? "head_dim" : "num_attention_heads",
-                  fmt::format("a head's size must be even and from 2 to {}", max_count));
+                  fmt::format("a head's size must be even and from 2 to {}", max_head_dim));
   }
   return heads;
 }

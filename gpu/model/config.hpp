@@ -7,6 +7,8 @@
 
 namespace troupe {
 
+inline constexpr int max_head_dim = 512;
+
 struct HeadShape {
   int query_heads = 0;
   int kv_heads = 0;  // Divides `query_heads`.

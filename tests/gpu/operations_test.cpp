@@ -2,7 +2,6 @@
 
 #include <catch2/catch.hpp>
 #include <cmath>
-#include <numeric>
 
 #include "gpu/cpu/operation_sets.hpp"
 #include "tests/gpu/support.hpp"
@@ -226,9 +225,8 @@ TEST_CASE("every F16 converts exactly, and every tie rounds to even") {
   CHECK(from_f16(0x8001) == -0x1p-24F);
   CHECK(from_f16(0x7bff) == 65504);
   CHECK(from_f16(0xfc00) == -INFINITY);
-  std::vector<std::uint16_t> expected;
   Values values = {1e9F, -INFINITY};
-  expected = {0x7bff, 0xfbff};
+  std::vector<std::uint16_t> expected = {0x7bff, 0xfbff};
   for (std::uint16_t bits = 0; bits < 0x7bff; ++bits) {
     values.insert(values.end(), {-from_f16(bits), (from_f16(bits) + from_f16(bits + 1)) / 2});
     expected.push_back(bits | 0x8000);

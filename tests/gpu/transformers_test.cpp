@@ -14,14 +14,13 @@ namespace {
 
 struct Errors {
   void add(double error) {
-    REQUIRE(std::isfinite(error));
     sum += std::abs(error);
     worst = std::max(worst, std::abs(error));
     ++count;
   }
   double mean() const { return sum / count; }
 
-  double sum = 0;
+  double sum = 0;  // Keeps a NaN, so the check of the mean fails.
   double worst = 0;
   int count = 0;
 };

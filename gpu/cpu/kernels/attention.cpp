@@ -1,22 +1,11 @@
 #include "gpu/cpu/kernels/panel.hpp"
+#include "gpu/model/config.hpp"
 
 namespace troupe::cpu::TROUPE_ISA {
 namespace {
 
 constexpr int panel_elements = panel_rows * panel_rows;
 constexpr float minus_infinity = -__builtin_inff();
-
-/// Scores whole pages, so positions past `keys` get anything, NaN included.
-template <int Rows>
-[[gnu::noinline]] void score(const KvTile& tile, const float* queries, int keys, float* scores) {
-  for (int page = 0; page * panel_rows < keys; ++page) {
-    Sums<Rows> sums;
-    // Pages lie anywhere, so fetch the next block's keys and values while reading these keys.
-    sums.template accumulate<F16Format>(tile.blocks[page], queries, tile.head_dim, tile.head_dim,
-                                        {tile.blocks[page + 1], 0, 4 * panel_rows});
-    sums.write(scores + page * panel_rows, tile_positions);
-  }
-}
 
 /// Turns a row's scores into weights, and starts its partial result.
 void soften(float* scores, int keys, int padded_dim, float* partial) {
@@ -35,50 +24,129 @@ void soften(float* scores, int keys, int padded_dim, float* partial) {
   partial[padded_dim + 1] = lane_sum(sums);
 }
 
-/// Adds the weighted values of the positions [first, end), in order, and reads no others.
-template <int Rows>
-[[gnu::noinline]] void weigh(const KvTile& tile, const float* weights, int first, int end,
-                             float* partials) {
+/// A few rows of `attend_tile`'s arguments.
+struct Rows {
+  const float* queries;
+  const int* key_counts;
+  int count;
+  float* partials;
+  float* scores;  // [count][tile_positions]
+
+  int most_keys() const { return key_counts[count - 1]; }
+};
+
+/// Pages lie anywhere, so the next block's keys and values are fetched while reading these keys.
+Prefetch next_block(const KvTile& tile, int page) {
+  return {tile.blocks[page + 1], 0, 2 * panel_rows * sizeof(std::uint16_t)};
+}
+
+const std::uint16_t* value_panel(const KvTile& tile, int page, int panel) {
+  return tile.blocks[page] + tile.head_dim * panel_rows + panel * panel_elements;
+}
+
+void widen_columns(const std::uint16_t* in, int columns, float* out) {
+  for (int i = 0; i < columns * panel_rows; i += lanes) {
+    store(widen_f16(load<Halves>(in + i)), out + i);
+  }
+}
+
+/// Scores a whole page, so positions that hold no key get anything, NaN included.
+template <class Format, int Count>
+[[gnu::noinline]] void score(const typename Format::Element* keys, const float* queries,
+                             int head_dim, Prefetch prefetch, float* scores) {
+  Sums<Count> sums;
+  sums.template accumulate<Format>(keys, queries, head_dim, head_dim, prefetch);
+  sums.write(scores, tile_positions);
+}
+
+/// Adds the weighted values of `positions` positions to 16 of each row's partial values.
+template <int Count>
+[[gnu::noinline]] void weigh(const float* values, const float* weights, int positions,
+                             float* partials, int stride) {
+  Sums<Count> sums;
+  sums.read(partials, stride);
+  sums.template accumulate<F32Format>(values, weights, tile_positions, positions, NoPrefetch());
+  sums.write(partials, stride);
+}
+
+void soften_rows(const KvTile& tile, const Rows& rows) {
+  for (int row = 0; row < rows.count; ++row) {
+    soften(rows.scores + row * tile_positions, rows.key_counts[row], tile.padded_dim,
+           rows.partials + row * (tile.padded_dim + partial_extra));
+  }
+}
+
+/// For the query heads of one token, which all see the same positions: straight from the cache.
+template <int Count>
+void attend_directly(const KvTile& tile, const Rows& rows) {
+  const int keys = rows.most_keys();
+  for (int page = 0; page * panel_rows < keys; ++page) {
+    score<F16Format, Count>(tile.blocks[page], rows.queries, tile.head_dim, next_block(tile, page),
+                            rows.scores + page * panel_rows);
+  }
+  soften_rows(tile, rows);
   const int stride = tile.padded_dim + partial_extra;
   for (int panel = 0; panel * panel_rows < tile.padded_dim; ++panel) {
-    const int offset = tile.head_dim * panel_rows + panel * panel_elements;
-    Sums<Rows> sums;
-    sums.read(partials + panel * panel_rows, stride);
-    for (int position = first; position < end;) {
-      const int slot = position % panel_rows;
-      const int count = least(panel_rows - slot, end - position);
-      const std::uint16_t* values = tile.blocks[position / panel_rows] + offset + slot * panel_rows;
-      sums.template accumulate<F16Format>(values, weights + position, tile_positions, count,
-                                          {values, 2 * panel_elements, 2 * panel_rows});
-      position += count;
+    Sums<Count> sums;
+    for (int page = 0; page * panel_rows < keys; ++page) {
+      sums.template accumulate<F16Format>(
+          value_panel(tile, page, panel), rows.scores + page * panel_rows, tile_positions,
+          least(panel_rows, keys - page * panel_rows), NoPrefetch());
     }
-    sums.write(partials + panel * panel_rows, stride);
+    sums.write(rows.partials + panel * panel_rows, stride);
   }
 }
 
-template <int Rows>
-void attend_rows(const KvTile& tile, const float* queries, const int* key_counts, float* partials) {
+/// The same arithmetic for many rows, with each key and value widened only once.
+void attend_widened(const KvTile& tile, const Rows& rows) {
+  static_assert(max_head_dim >= tile_positions);
+  alignas(64) float widened[max_head_dim * panel_rows];
+  const int keys = rows.most_keys();
+  for (int page = 0; page * panel_rows < keys; ++page) {
+    widen_columns(tile.blocks[page], tile.head_dim, widened);
+    for_each_tile<float_tile>(0, rows.count, [&]<int Count>(int row) {
+      if (rows.key_counts[row + Count - 1] <= page * panel_rows) return;
+      score<F32Format, Count>(widened, rows.queries + row * tile.head_dim, tile.head_dim,
+                              next_block(tile, page),
+                              rows.scores + row * tile_positions + page * panel_rows);
+    });
+  }
+  soften_rows(tile, rows);
   const int stride = tile.padded_dim + partial_extra;
-  alignas(64) float scores[Rows * tile_positions];
-  score<Rows>(tile, queries, key_counts[Rows - 1], scores);
-  for (int row = 0; row < Rows; ++row) {
-    soften(scores + row * tile_positions, key_counts[row], tile.padded_dim,
-           partials + row * stride);
-  }
-  const int shared = key_counts[0];
-  weigh<Rows>(tile, scores, 0, shared, partials);
-  for (int row = 1; row < Rows; ++row) {
-    if (key_counts[row] == shared) continue;
-    weigh<1>(tile, scores + row * tile_positions, shared, key_counts[row], partials + row * stride);
+  for (int panel = 0; panel * panel_rows < tile.padded_dim; ++panel) {
+    for (int page = 0; page * panel_rows < keys; ++page) {
+      widen_columns(value_panel(tile, page, panel), panel_rows, widened + page * panel_elements);
+    }
+    float* partials = rows.partials + panel * panel_rows;
+    // No row multiplies a value that it must not see, even by zero: it may be NaN.
+    for_each_tile<float_tile>(0, rows.count, [&]<int Count>(int first) {
+      const int shared = rows.key_counts[first];
+      weigh<Count>(widened, rows.scores + first * tile_positions, shared, partials + first * stride,
+                   stride);
+      for (int row = first + 1; row < first + Count; ++row) {
+        if (rows.key_counts[row] == shared) continue;
+        weigh<1>(widened + shared * panel_rows, rows.scores + row * tile_positions + shared,
+                 rows.key_counts[row] - shared, partials + row * stride, stride);
+      }
+    });
   }
 }
 
-void attend_tile(const KvTile& tile, const float* queries, const int* key_counts, int rows,
+void attend_tile(const KvTile& tile, const float* queries, const int* key_counts, int count,
                  float* partials) {
-  for_each_tile<float_tile>(0, rows, [&]<int Rows>(int row) {
-    attend_rows<Rows>(tile, queries + row * tile.head_dim, key_counts + row,
-                      partials + row * (tile.padded_dim + partial_extra));
-  });
+  alignas(64) float scores[attention_rows * tile_positions];
+  const auto part = [&](int first, int size) -> Rows {
+    return {queries + first * tile.head_dim, key_counts + first, size,
+            partials + first * (tile.padded_dim + partial_extra), scores};
+  };
+  if (count <= 2 * float_tile && key_counts[0] == key_counts[count - 1]) {
+    for_each_tile<float_tile>(
+        0, count, [&]<int Count>(int first) { attend_directly<Count>(tile, part(first, Count)); });
+    return;
+  }
+  for (int first = 0; first < count; first += attention_rows) {
+    attend_widened(tile, part(first, least(attention_rows, count - first)));
+  }
 }
 
 void merge(const float* partial, int padded_dim, float* total) {

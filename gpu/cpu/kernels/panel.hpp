@@ -62,14 +62,18 @@ struct Prefetch {
   }
 };
 
+struct NoPrefetch {
+  void next() {}
+};
+
 template <int Tokens>
 struct Sums {
   Column tokens[Tokens] = {};
 
   /// Adds the products with `depth` columns, in order.
-  template <class Format>
+  template <class Format, class Prefetcher>
   [[gnu::always_inline]] void accumulate(const typename Format::Element* panel, const float* inputs,
-                                         std::ptrdiff_t stride, int depth, Prefetch prefetch) {
+                                         std::ptrdiff_t stride, int depth, Prefetcher prefetch) {
 #pragma GCC unroll 2
     for (std::ptrdiff_t k = 0; k < depth; ++k) {
       prefetch.next();

@@ -12,7 +12,7 @@ template <class Format, int Tokens>
   const float* inputs = static_cast<const float*>(product.inputs) + first * product.depth;
   Sums<Tokens> sums;
   sums.template accumulate<Format>(panel, inputs, product.depth, product.depth,
-                                   {panel, prefetch_bytes, panel_rows * sizeof *panel});
+                                   Prefetch(panel, prefetch_bytes, panel_rows * sizeof *panel));
   sums.write(product.out + first * product.out_stride, product.out_stride);
 }
 
