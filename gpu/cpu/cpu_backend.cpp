@@ -48,17 +48,23 @@ double measure_read_rate(std::span<const Matrix* const> matrices, ThreadPool& po
       bytes += pieces.back().size();
     }
   }
-  const auto start = std::chrono::steady_clock::now();
-  pool.run(static_cast<int>(pieces.size()), [&](int index, int) {
+  const auto read_piece = [&](int index, int) {
     const std::span<const std::byte> piece = pieces[index];
     const volatile std::byte* data = piece.data();
     for (std::size_t i = 0; i < piece.size(); i += line_bytes) {
       __builtin_prefetch(&piece[std::min(i + prefetch_bytes, piece.size() - 1)]);
       [[maybe_unused]] const std::byte value = data[i];
     }
-  });
-  const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-  return time.count() > 0 ? static_cast<double>(bytes) / time.count() : 0;
+  };
+  // The best of a few passes: any one of them may lose a core to another process.
+  double best = 0;
+  for (int pass = 0; pass < 4; ++pass) {
+    const auto start = std::chrono::steady_clock::now();
+    pool.run(static_cast<int>(pieces.size()), read_piece);
+    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+    if (time.count() > 0) best = std::max(best, static_cast<double>(bytes) / time.count());
+  }
+  return best;
 }
 
 }  // namespace

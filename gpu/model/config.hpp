@@ -37,7 +37,7 @@ struct ModelConfig {
 };
 
 /// Reads a config.json. Throws std::runtime_error, naming the file and the key, for a bad value and
-/// for any setting that would change the result and is not implemented.
+/// for any setting that would change the result and that Troupe lacks.
 ModelConfig read_config(const std::filesystem::path& path);
 
 }  // namespace troupe

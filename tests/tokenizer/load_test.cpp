@@ -22,7 +22,7 @@ json::Value with_pattern(std::string_view pattern) {
       {"pre_tokenizer", json::Object{{"type", "Sequence"}, {"pretokenizers", stages}}}};
 }
 
-TEST_CASE("a feature that is not implemented is refused by name") {
+TEST_CASE("an unsupported feature is refused by name") {
   const std::vector<std::pair<const char*, const char*>> cases{
       {R"({"model": {"type": "Unigram"}})", "Unigram"},
       {R"({"model": {"byte_fallback": true}})", "byte_fallback"},
