@@ -205,7 +205,14 @@ ModelConfig read_fields(const Fields& fields) {
 }  // namespace
 
 ModelConfig read_config(const std::filesystem::path& path) {
-  const json::Value root = json::parse_file(path);
+  json::Value root;
+  try {
+    root = json::parse_file(path);
+  } catch (const json::Error& error) {
+    throw std::runtime_error(
+        fmt::format("{}; name the folder that holds the model's config.json, or download it again",
+                    error.what()));
+  }
   try {
     return read_fields(Fields(root));
   } catch (const std::runtime_error& error) {
