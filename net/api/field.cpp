@@ -6,11 +6,32 @@
 #include <cmath>
 #include <utility>
 
+#include "net/api/limits.hpp"
 #include "text/json/parse.hpp"
 
 namespace troupe::api {
+namespace {
+
+/// Without parsing: each value inside an array or object follows a comma or the opening bracket.
+std::size_t count_values(std::string_view text) {
+  std::size_t count = 0;
+  bool in_string = false;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char byte = text[at];
+    if (byte == '\\') ++at;
+    if (byte == '"') in_string = !in_string;
+    if (!in_string && (byte == ',' || byte == '[' || byte == '{')) ++count;
+  }
+  return count;
+}
+
+}  // namespace
 
 json::Value parse_body(std::string_view text) {
+  if (text.size() > max_json_values && count_values(text) > max_json_values) {
+    throw Error(413, "body_too_large",
+                fmt::format("The request holds over {} JSON values.", max_json_values));
+  }
   json::Value body;
   try {
     body = json::parse(text);

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "net/api/common_fields.hpp"
-#include "net/api/limits.hpp"
 #include "net/api/messages.hpp"
 #include "net/api/token_json.hpp"
 #include "text/tokenizer/detokenizer.hpp"
@@ -62,9 +61,6 @@ json::Value answer_detokenize(const json::Value& json_body, const ModelInfo& mod
   check_model(body["model"].string().value_or(""), model);
   const Field field = body["tokens"];
   const std::vector<TokenId> tokens = field.required().token_ids();
-  if (tokens.size() > max_listed_tokens) {
-    field.reject(fmt::format("has {} entries; the limit is {}", tokens.size(), max_listed_tokens));
-  }
   // A model may have more rows than its tokenizer has tokens, and may generate those too.
   const int size = std::max(model.text.tokenizer->size(), model.capacity.vocab_size);
   for (const TokenId token : tokens) {

@@ -1,5 +1,7 @@
 #include <set>
 
+#include "net/api/field.hpp"
+#include "net/api/limits.hpp"
 #include "tests/net/fixtures.hpp"
 
 namespace troupe::testing {
@@ -155,6 +157,15 @@ TEST_CASE("a list of prompts becomes a request for each, within limits") {
   CHECK(std::get<std::string>(call.request.prompt) == "a");
   REQUIRE(call.request.more_prompts.size() == 1);
   CHECK(std::get<std::vector<TokenId>>(call.request.more_prompts[0]) == std::vector{1, 2});
+}
+
+TEST_CASE("the limit on a body's values does not count what is inside strings") {
+  std::string list = "[1";
+  while (list.size() < 2 * api::max_json_values) list += ",1";
+  list += ']';
+  CHECK_THROWS_WITH(api::parse_body(R"({"a": "\\", "b": )" + list + '}'),
+                    Catch::Contains("JSON values"));
+  CHECK_NOTHROW(api::parse_body(R"({"a": "\")" + list + R"("})"));
 }
 
 TEST_CASE("both APIs give the template the same history") {
