@@ -1,4 +1,4 @@
-"""Runs clang-tidy on each compiled file, unless it was clean before and nothing it reads has changed.
+"""Runs clang-tidy on each compiled file, unless it was clean and nothing it reads has changed.
 
 A clean result is kept under a hash of the tool, its settings, the flags and the file, and lists the
 hash of every header that clang read. The cache is outside the checkout, so clones share it.

@@ -84,7 +84,7 @@ CASES = {
 
 
 def seeded_tensor(name, shape, element_type):
-    """Fractions with few enough bits to be exact in the type; norms and biases are far from 1, 0."""
+    """Fractions short enough to be exact in the type; norms and biases are far from 1, 0."""
     dtype, bits = TYPES[element_type]
     state = 0
     for byte in name.encode():
