@@ -2,18 +2,24 @@
 #include "actors/system/actors.hpp"
 
 namespace troupe {
+namespace {
 
-// Detached: on a shared worker, a forward pass would freeze every stream and scrape.
+ExecutorActor::behavior_type execute(ExecutorActor::pointer self,
+                                     const std::shared_ptr<Executor>& executor) {
+  on_exception(*self);
+  return {[self, executor](StepPlan& plan) {
+    self->send(sender_of<SchedulerActor>(*self), executor->run(std::move(plan)));
+  }};
+}
+
+}  // namespace
+
+// Detached: on a shared worker, a forward pass would freeze every stream and scrape. The executor
+// is an argument, not a capture: without arguments, CAF 0.17 dereferences a null pointer.
 ExecutorActor spawn_executor(caf::actor_system& system, const Stage& stage,
                              std::unique_ptr<Backend> backend) {
-  auto executor = std::make_shared<Executor>(std::move(backend), stage.options.clock);
   return system.spawn<caf::detached>(
-      [executor](ExecutorActor::pointer self) -> ExecutorActor::behavior_type {
-        on_exception(*self);
-        return {[self, executor](StepPlan& plan) {
-          self->send(sender_of<SchedulerActor>(*self), executor->run(std::move(plan)));
-        }};
-      });
+      execute, std::make_shared<Executor>(std::move(backend), stage.options.clock));
 }
 
 }  // namespace troupe
