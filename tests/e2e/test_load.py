@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import resource
 import signal
 import socket
@@ -149,6 +150,9 @@ def test_connections_past_the_limit_are_told_so():
         wait_until(lambda: server.get("/health").status == 200, "there is room again")
 
 
+@pytest.mark.skipif(
+    os.environ.get("TROUPE_SANITIZED") == "1", reason="the sanitizer's own checks open descriptors"
+)
 def test_running_out_of_descriptors_is_survived():
     with Server.scripted() as server:
         plain(server, "chat", "say[warm]")
