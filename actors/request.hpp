@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -8,6 +9,7 @@
 
 #include "gpu/sampling/sample_job.hpp"
 #include "metrics/clock.hpp"
+#include "text/grammar/constraint.hpp"
 #include "text/template/chat_template.hpp"
 #include "text/token.hpp"
 
@@ -36,6 +38,7 @@ struct Request {
   std::vector<Prompt> more_prompts;  // Each prompt has `n` choices, numbered on through the list.
   std::optional<bool> add_special_tokens;  // By default, for raw text only.
   SamplingRequest sampling;
+  std::shared_ptr<const grammar::Constraint> constraint;  // What every choice must look like.
   int n = 1;
   std::optional<int> max_tokens;  // By default, the rest of the context. 0 only reads the prompt.
   int min_tokens = 0;

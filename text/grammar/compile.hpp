@@ -1,0 +1,19 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "text/grammar/constraint.hpp"
+#include "text/grammar/grammar.hpp"
+#include "text/grammar/refusal.hpp"
+
+namespace troupe::grammar {
+
+inline constexpr std::size_t max_constraint_bytes = 1 << 20;  // Of its `identity`.
+
+/// Decides every refusal: a grammar that is returned can always be finished, from any prefix that
+/// it allows. Throws Refusal, or Cancelled soon after `cancelled` is set. Thread-safe.
+std::shared_ptr<const Grammar> compile(const Constraint& constraint,
+                                       const std::atomic<bool>* cancelled = nullptr);
+
+}  // namespace troupe::grammar

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "text/grammar/grammar.hpp"
+#include "text/tokenizer/tokenizer.hpp"
+
+namespace troupe::grammar {
+
+/// Token t is allowed when bit t % 64 of word t / 64 is set.
+using MaskWords = std::span<std::uint64_t>;
+
+/// The automata and masks that have been built so far, for all grammars over one vocabulary.
+/// One thread owns it and its matchers. Past `max_bytes` it starts afresh, which changes no mask.
+class MaskCache {
+ public:
+  /// `vocab_size` is the number of logits, which may differ from the tokenizer's size.
+  /// Indexing the vocabulary takes some tens of milliseconds.
+  MaskCache(std::shared_ptr<const Tokenizer> tokenizer, int vocab_size, std::size_t max_bytes);
+  ~MaskCache();
+  MaskCache(const MaskCache&) = delete;
+  MaskCache& operator=(const MaskCache&) = delete;
+
+  std::size_t mask_words() const;
+  std::size_t bytes() const;
+
+ private:
+  friend class Matcher;
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+enum class MaskStatus {
+  ready,
+  over_budget,  // What was built is kept, so a later call gets further.
+  too_large,    // This one mask needs more than the whole cache.
+};
+
+/// One sequence's place in a grammar. Its answers depend only on the grammar and on the tokens
+/// accepted. It knows nothing of end-of-sequence tokens: allow those when `can_end`.
+class Matcher {
+ public:
+  /// Cheap. The cache must outlive the matcher.
+  Matcher(MaskCache& cache, std::shared_ptr<const Grammar> grammar);
+  ~Matcher();
+  Matcher(Matcher&&) noexcept;
+  Matcher& operator=(Matcher&&) noexcept;
+
+  /// Overwrites `mask_words()` words. Work on anything new is taken from `budget`, in units of
+  /// about 20 ns. A call that is given a positive budget always makes progress.
+  MaskStatus fill_mask(MaskWords mask, std::int64_t& budget);
+
+  /// Returns false, and changes nothing, for a token that the mask would not allow.
+  bool accept(TokenId token);
+
+  /// Takes back the last tokens accepted.
+  void roll_back(int tokens);
+
+  bool can_end();
+  /// Nothing but the end may follow.
+  bool must_end();
+
+  /// At most `limit` tokens of text that must come next, cut as the tokenizer would cut it, less
+  /// any tail that a legal token could extend. They are not accepted yet.
+  std::vector<TokenId> forced_tokens(int limit);
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace troupe::grammar

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+
+namespace troupe::grammar {
+
+/// A constraint that is malformed, unsupported, too large, or that no text satisfies.
+class Refusal : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+
+  std::string field;  // The `Constraint::field` at fault.
+};
+
+class Cancelled : public std::exception {};
+
+/// Bounds one compilation. It counts work rather than time, so load never decides a refusal.
+/// A unit is about one state or edge made: some 20 ns, and at most 32 bytes that are kept.
+class CompileBudget {
+ public:
+  static constexpr std::int64_t default_units = 8'000'000;
+
+  explicit CompileBudget(const std::atomic<bool>* cancelled = nullptr,
+                         std::int64_t units = default_units)
+      : cancelled_(cancelled), left_(units) {}
+
+  /// Throws Cancelled or Refusal.
+  void spend(std::size_t units) {
+    if (cancelled_ != nullptr && cancelled_->load(std::memory_order_relaxed)) throw Cancelled();
+    left_ -= static_cast<std::int64_t>(units);
+    if (left_ < 0) throw Refusal("it is too complex to compile; make it smaller or simpler");
+  }
+
+ private:
+  const std::atomic<bool>* cancelled_;
+  std::int64_t left_;
+};
+
+}  // namespace troupe::grammar
