@@ -4,6 +4,7 @@
 #include "net/api/common_fields.hpp"
 #include "net/api/limits.hpp"
 #include "net/api/messages.hpp"
+#include "net/api/output_format.hpp"
 #include "net/api/stamps.hpp"
 #include "net/api/token_json.hpp"
 
@@ -66,6 +67,9 @@ Call parse_chat(const json::Value& json_body, const ModelInfo& model) {
   const Field body(json_body);
   Request request = read_common_fields(body, model);
   refuse_unsupported_chat_fields(body);
+  if (auto format = read_output_format(body)) {
+    request.constraint = std::make_shared<const grammar::Constraint>(std::move(*format));
+  }
   request.id = random_id("chatcmpl-");
   request.prompt = read_chat_conversation(body);
   request.top_logprobs = read_chat_logprobs(body);

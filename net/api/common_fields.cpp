@@ -11,15 +11,9 @@
 namespace troupe::api {
 namespace {
 
-constexpr std::string_view structured_output = "structured output";
-
 /// Fields of OpenAI's and vLLM's that change the reply, so that ignoring one would mislead.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 15> unsupported_fields{{
-    {"guided_json", structured_output},
-    {"guided_regex", structured_output},
-    {"guided_choice", structured_output},
-    {"guided_grammar", structured_output},
-    {"structural_tag", structured_output},
+constexpr std::array<std::pair<std::string_view, std::string_view>, 11> unsupported_fields{{
+    {"structural_tag", "structural tags"},
     {"moderation", "moderation"},
     {"use_beam_search", "beam search"},
     {"truncate_prompt_tokens", "cutting the prompt"},
@@ -31,15 +25,6 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 15> unsuppor
     {"return_tokens_as_token_ids", "ids in place of tokens in logprobs"},
     {"documents", "documents"},
 }};
-
-void refuse_unsupported(const Field& body) {
-  for (const auto& [name, feature] : unsupported_fields) body[name].forbid(feature);
-  const Field structured = body["structured_outputs"];
-  for (const char* kind : {"json", "json_object", "regex", "choice", "grammar", "structural_tag"}) {
-    structured[kind].forbid(structured_output);
-  }
-  require_plain_text(body["response_format"]);
-}
 
 std::vector<LogitBias> read_logit_bias(const Field& field) {
   if (field.object().is_null()) return {};
@@ -94,7 +79,7 @@ void check_model(std::string_view name, const ModelInfo& model) {
 
 Request read_common_fields(const Field& body, const ModelInfo& model) {
   check_model(body["model"].string().value_or(""), model);
-  refuse_unsupported(body);
+  for (const auto& [name, feature] : unsupported_fields) body[name].forbid(feature);
   Request request;
   request.sampling = read_sampling(body);
   request.add_special_tokens = body["add_special_tokens"].boolean();
@@ -118,12 +103,6 @@ std::optional<int> read_positive(const Field& field) {
   const std::optional<int> count = field.integer();
   if (count && *count < 1) field.reject(fmt::format("must be at least 1, not {}", *count));
   return count;
-}
-
-void require_plain_text(const Field& format) {
-  if (format.present() && format["type"].required().string() != "text") {
-    format.reject_unsupported(structured_output);
-  }
 }
 
 void require_default_verbosity(const Field& verbosity) {

@@ -18,9 +18,6 @@ Request read_common_fields(const Field& body, const ModelInfo& model);
 /// A limit on the output for the routes where a reply without tokens means nothing.
 std::optional<int> read_positive(const Field& field);
 
-/// `response_format`, or the Responses API's `text.format`.
-void require_plain_text(const Field& format);
-
 /// `verbosity`, or the Responses API's `text.verbosity`.
 void require_default_verbosity(const Field& verbosity);
 

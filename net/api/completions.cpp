@@ -5,6 +5,7 @@
 #include "net/api/choices_reply.hpp"
 #include "net/api/common_fields.hpp"
 #include "net/api/limits.hpp"
+#include "net/api/output_format.hpp"
 #include "net/api/stamps.hpp"
 #include "net/api/token_json.hpp"
 #include "text/tokenizer/detokenizer.hpp"
@@ -138,6 +139,9 @@ Call parse_completion(const json::Value& json_body, const ModelInfo& model) {
   Request request = read_common_fields(body, model);
   body["suffix"].forbid("text after the completion");
   const bool echo = body["echo"].boolean().value_or(false);
+  if (auto format = read_output_format(body)) {
+    request.constraint = std::make_shared<const grammar::Constraint>(std::move(*format));
+  }
   request.id = random_id("cmpl-");
   request.max_tokens = body["max_tokens"].integer().value_or(default_max_tokens);
   request.top_logprobs = body["logprobs"].integer();

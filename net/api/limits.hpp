@@ -8,6 +8,9 @@ namespace troupe::api {
 /// Messages, input items, content parts, tools and the like.
 inline constexpr std::size_t max_list_entries = 16384;
 
+/// In `structured_outputs.choice`.
+inline constexpr std::size_t max_choice_strings = 65536;
+
 /// A conversation that `previous_response_id` has built up, as JSON.
 inline constexpr std::size_t max_history_bytes = 16 << 20;
 

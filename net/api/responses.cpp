@@ -5,6 +5,7 @@
 #include "net/api/common_fields.hpp"
 #include "net/api/limits.hpp"
 #include "net/api/messages.hpp"
+#include "net/api/output_format.hpp"
 #include "net/api/responses_reply.hpp"
 #include "net/api/stamps.hpp"
 #include "text/json/parse.hpp"
@@ -15,7 +16,6 @@ namespace {
 
 void refuse_unsupported_response_fields(const Field& body) {
   require_no_tool_calls(body["tools"], body["tool_choice"]);
-  require_plain_text(body["text"]["format"]);
   require_default_verbosity(body["text"]["verbosity"]);
   body["background"].forbid("a background response");
   body["conversation"].forbid("a stored conversation");
@@ -92,6 +92,8 @@ json::Value read_metadata(const Field& field) {
 /// The members of a response object that repeat its request, whose types are checked by now.
 json::Value write_settings(const Field& body, const Request& request, const ModelInfo& model) {
   const SamplingParams& defaults = model.text.default_sampling;
+  const json::Value& format = body["text"]["format"].value();
+  const json::Value plain_text = json::Object{{"type", "text"}};
   return json::Object{{"id", request.id},
                       {"object", "response"},
                       {"created_at", unix_seconds()},
@@ -104,7 +106,7 @@ json::Value write_settings(const Field& body, const Request& request, const Mode
                       {"previous_response_id", body["previous_response_id"].value()},
                       {"store", body["store"].boolean().value_or(true)},
                       {"temperature", request.sampling.temperature.value_or(defaults.temperature)},
-                      {"text", json::Object{{"format", json::Object{{"type", "text"}}}}},
+                      {"text", json::Object{{"format", format.is_null() ? plain_text : format}}},
                       {"tool_choice", body["tool_choice"].string().value_or("auto")},
                       {"tools", body["tools"].present() ? body["tools"].value() : json::Array{}},
                       {"top_logprobs", request.top_logprobs.value_or(0)},
@@ -118,6 +120,10 @@ Call parse_response(const json::Value& json_body, const ModelInfo& model, Respon
   const Field body(json_body);
   Request request = read_common_fields(body, model);
   refuse_unsupported_response_fields(body);
+  const Field text_format = body["text"]["format"];
+  if (auto format = read_output_format(body, &text_format)) {
+    request.constraint = std::make_shared<const grammar::Constraint>(std::move(*format));
+  }
   request.id = random_id("resp_");
   request.max_tokens = read_positive(body["max_output_tokens"]);
   request.top_logprobs = read_top_logprobs(body);

@@ -32,7 +32,7 @@ BAD_FIELDS = [
     ("stop", [""]),
     ("stop_token_ids", [-1]),
     ("min_tokens", 10**6),
-    ("guided_regex", "a+"),
+    ("guided_regex", "a("),
 ]
 OWN_NAMES = {
     "chat": ("messages", "max_tokens", "top_logprobs"),

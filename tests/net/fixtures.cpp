@@ -52,6 +52,23 @@ api::Call parse(Route route, std::string_view members, api::ResponseStore* store
                              {.store = store ? store : &nowhere});
 }
 
+std::string refusal(Route route, std::string_view members) {
+  try {
+    parse(route, members);
+  } catch (const api::Error& error) {
+    if (error.status() == 400) CHECK_THAT(error.what(), Catch::Contains(error.param()));
+    return std::to_string(error.status()) + ' ' + error.code() + ' ' + error.param();
+  }
+  return "accepted";
+}
+
+void check_refusals(Route route, const std::string& code, const std::vector<Case>& cases) {
+  for (const Case& bad : cases) {
+    INFO(bad.members);
+    CHECK(refusal(route, bad.members) == "400 " + code + ' ' + bad.param);
+  }
+}
+
 Delta delta_of(std::string_view bytes, std::string text, std::optional<FinishReason> finish) {
   Delta delta{.text = std::move(text)};
   for (const char byte : bytes) {

@@ -7,37 +7,12 @@
 namespace troupe::testing {
 namespace {
 
-constexpr std::array all_routes{Route::chat, Route::completions, Route::responses};
-
 Request request_of(Route route, std::string_view members) {
   return parse(route, members).request;
 }
 
 json::Value messages_of(Route route, std::string_view members) {
   return std::get<Conversation>(request_of(route, members).prompt).messages;
-}
-
-/// "status code param"
-std::string refusal(Route route, std::string_view members) {
-  try {
-    parse(route, members);
-  } catch (const api::Error& error) {
-    if (error.status() == 400) CHECK_THAT(error.what(), Catch::Contains(error.param()));
-    return std::to_string(error.status()) + ' ' + error.code() + ' ' + error.param();
-  }
-  return "accepted";
-}
-
-struct Case {
-  std::string members;
-  std::string param;
-};
-
-void check_refusals(Route route, const std::string& code, const std::vector<Case>& cases) {
-  for (const Case& bad : cases) {
-    INFO(bad.members);
-    CHECK(refusal(route, bad.members) == "400 " + code + ' ' + bad.param);
-  }
 }
 
 TEST_CASE("every route passes the common fields to the engine") {
@@ -103,11 +78,8 @@ TEST_CASE("what cannot be honoured is refused, not ignored") {
   const std::string code = "unsupported_parameter";
   for (const Route route : all_routes) {
     check_refusals(route, code,
-                   {{R"("response_format": {"type": "json_object"})", "response_format"},
-                    {R"("structured_outputs": {"json": {}})", "structured_outputs.json"},
-                    {R"("structured_outputs": {"choice": ["a"]})", "structured_outputs.choice"},
-                    {R"("guided_json": {})", "guided_json"},
-                    {R"("guided_grammar": "root ::= a")", "guided_grammar"},
+                   {{R"("response_format": {"type": "structural_tag"})", "response_format"},
+                    {R"("guided_whitespace_pattern": " ?")", "guided_whitespace_pattern"},
                     {R"("prompt_logprobs": 0)", "prompt_logprobs"},
                     {R"("best_of": 2)", "best_of"}});
   }
@@ -126,7 +98,6 @@ TEST_CASE("what cannot be honoured is refused, not ignored") {
   check_refusals(Route::responses, code,
                  {{R"("background": true)", "background"},
                   {R"("truncation": "auto")", "truncation"},
-                  {R"("text": {"format": {"type": "json_schema"}})", "text.format"},
                   {R"("input": [{"type": "item_reference", "id": "x"}])", "input[0]"}});
 }
 
