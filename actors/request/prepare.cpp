@@ -96,7 +96,7 @@ Engine::Tokenized tokenize_chat(const Conversation& conversation, bool add_speci
                    "no_chat_template");
   }
   try {
-    const RenderedPrompt rendered = text.format.chat_template->render(conversation);
+    const RenderedPrompt rendered = text.format.render(conversation);
     return text.tokenizer->encode(rendered.text, {add_special_tokens, rendered.client_ranges});
   } catch (const TemplateError& error) {
     return invalid("messages",

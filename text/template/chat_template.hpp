@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "text/json/value.hpp"
+#include "text/template/traits.hpp"
 #include "text/token.hpp"
 
 namespace troupe {
@@ -24,6 +25,7 @@ struct Conversation {
   json::Value variables;  // `chat_template_kwargs`: an object, or null.
   bool add_generation_prompt = true;
   bool continue_final_message = false;
+  bool may_call_tools = true;  // Otherwise there is no built-in tool prompt.
 };
 
 struct RenderedPrompt {
@@ -55,6 +57,11 @@ class ChatTemplate {
 struct PromptFormat {
   json::Object special_tokens;                // Such as {"eos_token", "<|im_end|>"}.
   std::optional<ChatTemplate> chat_template;  // A base model has none.
+  TemplateTraits traits;
+
+  /// The template's prompt, with the built-in tool prompt if the template ignores tools.
+  /// Needs a template. Throws TemplateError.
+  RenderedPrompt render(const Conversation& conversation) const;
 };
 
 /// `template_override`, unless empty, is a file's path or a template's text.

@@ -4,6 +4,7 @@
 
 #include "text/json/parse.hpp"
 #include "text/template/chat_template.hpp"
+#include "text/template/tool_prompt.hpp"
 #include "text/utf8.hpp"
 
 namespace troupe {
@@ -151,7 +152,13 @@ PromptFormat load_prompt_format(const fs::path& folder, const std::string& templ
     format.chat_template =
         format.chat_template->with_tool_use(compile(*sources.tool_use, format.special_tokens));
   }
+  format.traits = find_traits(*format.chat_template);
   return format;
+}
+
+RenderedPrompt PromptFormat::render(const Conversation& conversation) const {
+  const std::optional<Conversation> spelled = spell_out_tools(conversation, traits);
+  return chat_template->render(spelled ? *spelled : conversation);
 }
 
 }  // namespace troupe
