@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -39,6 +41,10 @@ struct Request {
   std::optional<bool> add_special_tokens;  // By default, for raw text only.
   SamplingRequest sampling;
   std::shared_ptr<const grammar::Constraint> constraint;  // What every choice must look like.
+  /// When set, it gives `constraint` from the first prompt's tokens, before any compiling: what may
+  /// come first depends on whether the template has opened or closed the model's reasoning.
+  std::function<std::shared_ptr<const grammar::Constraint>(std::span<const TokenId>)>
+      constraint_after;
   int n = 1;
   std::optional<int> max_tokens;  // By default, the rest of the context. 0 only reads the prompt.
   int min_tokens = 0;
@@ -47,6 +53,7 @@ struct Request {
   std::vector<TokenId> stop_token_ids;
   bool include_stop_str_in_output = false;
   bool skip_special_tokens = true;
+  std::vector<TokenId> kept_special_tokens;  // In the text all the same: markup to be parsed.
   std::optional<int> top_logprobs;  // When set, tokens carry logprobs, with this many alternatives.
   bool score_prompt = false;        // With `top_logprobs`: the prompt's tokens carry them too.
   int priority = 0;                 // Lower goes first.

@@ -10,7 +10,7 @@ Choice::Choice(int index, int prompt_tokens, const Request& request, const Model
       prompt_tokens_(prompt_tokens),
       request_(&request),
       model_(&model),
-      detokenizer_(*model.text.tokenizer, request.skip_special_tokens),
+      detokenizer_(*model.text.tokenizer, request.skip_special_tokens, request.kept_special_tokens),
       stops_(request.stop, request.include_stop_str_in_output) {}
 
 Delta Choice::take(SequenceUpdate update, TimePoint now) {

@@ -57,6 +57,9 @@ class RequestImpl : public RequestActor::base {
       if (auto* error = std::get_if<RequestError>(&specified)) return end(std::move(*error));
       specs.insert(specs.end(), request_.n, std::get<SequenceSpec>(specified));
     }
+    if (request_.constraint_after) {
+      request_.constraint = request_.constraint_after(admitted.prompts.front());
+    }
     const Timeline timeline = reply_.admit(admitted.prompts, now());
     for (int choice = 0; choice < std::ssize(specs); ++choice) {
       SequenceSpec& spec = specs[choice];

@@ -1,16 +1,20 @@
 #include "text/tokenizer/detokenizer.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "text/utf8.hpp"
 
 namespace troupe {
 
-Detokenizer::Detokenizer(const Tokenizer& tokenizer, bool skip_special_tokens)
-    : tokenizer_(&tokenizer), skip_special_tokens_(skip_special_tokens) {}
+Detokenizer::Detokenizer(const Tokenizer& tokenizer, bool skip_special_tokens,
+                         std::span<const TokenId> kept)
+    : tokenizer_(&tokenizer), skip_special_tokens_(skip_special_tokens), kept_(kept) {}
 
 std::string Detokenizer::push(TokenId id) {
-  if (skip_special_tokens_ && tokenizer_->is_special(id)) return {};
+  if (skip_special_tokens_ && tokenizer_->is_special(id) && std::ranges::count(kept_, id) == 0) {
+    return {};
+  }
   held_ += tokenizer_->bytes(id);
   const std::string_view bytes = held_;
   std::size_t complete = 0;

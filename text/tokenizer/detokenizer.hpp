@@ -10,8 +10,9 @@ namespace troupe {
 /// Turns a stream of tokens into valid UTF-8, holding back an unfinished character.
 class Detokenizer {
  public:
-  /// The tokenizer must outlive this object.
-  Detokenizer(const Tokenizer& tokenizer, bool skip_special_tokens);
+  /// `kept` tokens are never skipped. They and the tokenizer must outlive this object.
+  Detokenizer(const Tokenizer& tokenizer, bool skip_special_tokens,
+              std::span<const TokenId> kept = {});
 
   /// The text that this token completes.
   std::string push(TokenId id);
@@ -22,6 +23,7 @@ class Detokenizer {
  private:
   const Tokenizer* tokenizer_;
   bool skip_special_tokens_;
+  std::span<const TokenId> kept_;
   std::string held_;
 };
 
