@@ -13,6 +13,9 @@ namespace troupe::grammar {
 
 /// A set of JSON numbers, and the ways to write them. Immutable, cheap to copy, and thread-safe.
 /// Every `json::Value` here is a number, taken as its shortest decimal spelling.
+/// A number has at most 38 digits before its exponent and 3 in it, and stays a member when a reader
+/// rounds it to a double. Unless the set is every number, an exponent follows only 1 to 9 and any
+/// fraction; integers take one only if they are listed, or if digits can write none of them.
 class NumberSet {
  public:
   /// Every number.
@@ -52,7 +55,7 @@ class NumberSet {
 
  private:
   struct Terms;
-  std::shared_ptr<const Terms> terms_;
+  std::shared_ptr<const Terms> terms_;  // Null for every number.
 };
 
 }  // namespace troupe::grammar
