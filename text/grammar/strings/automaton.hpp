@@ -43,6 +43,7 @@ class Automaton {
   };
 
   std::uint32_t size() const { return static_cast<std::uint32_t>(accepts_.size()); }
+  std::size_t edge_count() const { return edges_.size(); }
   bool empty() const { return accepts_.empty(); }
   bool accepts(std::uint32_t state) const { return accepts_[state] != 0; }
 
@@ -70,7 +71,7 @@ class Automaton {
 /// Always the same object.
 const AutomatonPtr& any_text();
 
-// Each of these three takes time linear in the texts' length, and is deterministic.
+// These three are deterministic. The first two take time linear in the texts' length.
 AutomatonPtr one_of_texts(std::span<const std::string> texts);
 AutomatonPtr none_of_texts(std::span<const std::string> texts);
 AutomatonPtr text_without(std::span<const std::string> substrings, CompileBudget& budget);

@@ -34,6 +34,9 @@ struct Expression {
   bool negated = false;
 };
 
+/// Any number of any characters.
+const Expression& any_characters();
+
 /// The texts that the expression matches from start to end. Throws Refusal.
 AutomatonPtr build_automaton(const Expression& expression, CompileBudget& budget);
 

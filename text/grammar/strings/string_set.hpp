@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <memory>
@@ -7,6 +8,7 @@
 #include <vector>
 
 #include "text/grammar/strings/automaton.hpp"
+#include "text/grammar/strings/lists_by_state.hpp"
 
 namespace troupe::grammar {
 
@@ -43,6 +45,10 @@ class LengthTable {
 
  private:
   std::vector<std::uint32_t> shortest_;
+  ListsByState<std::uint32_t> flips_;        // The lengths that start and end each possible run.
+  std::uint32_t horizon_ = 0;                // The last length that `flips_` covers.
+  std::uint32_t period_ = 0;                 // Of the lengths from there on; 0 if unknown.
+  std::vector<std::uint32_t> from_horizon_;  // The first possible length from there on.
 };
 
 /// The texts of an automaton whose length in characters is in a range. Lengths stay counters.
