@@ -86,7 +86,7 @@ void Decoder::finish_layer(int layer, Activations qkv, std::span<const TokenRun>
   operations_.project_add(*weights.down, gated, hidden);
 }
 
-Activations Decoder::logits(std::span<const int> outputs) {
+Activations Decoder::logits(std::span<const int> outputs, TokenMask wanted) {
   require(outputs.size() <= max_logit_outputs, "too many outputs at once");
   require(all_below(outputs, output_count_), "the last forward pass has no such output");
   const auto count = static_cast<int>(outputs.size());
@@ -95,7 +95,11 @@ Activations Decoder::logits(std::span<const int> outputs) {
   const Activations logits{logits_.get(), count, config_.vocab_size};
   operations_.gather({output_hidden_.get(), output_count_, config_.width}, outputs, picked);
   operations_.normalize(picked, weights_.final_norm, config_.norm_epsilon, normed);
-  operations_.project(*weights_.head, normed, logits);
+  if (wanted.empty()) {
+    operations_.project(*weights_.head, normed, logits);
+  } else {
+    operations_.project_some(*weights_.head, normed, wanted, logits);
+  }
   return logits;
 }
 

@@ -26,7 +26,8 @@ class Decoder {
   void forward(std::span<const ForwardRow> rows);
 
   /// [outputs][vocabulary], for outputs of the last `forward`. Valid until the next call.
-  Activations logits(std::span<const int> outputs);
+  /// With `wanted`, other tokens' logits may be zero instead.
+  Activations logits(std::span<const int> outputs, TokenMask wanted = {});
 
   KvCache& cache() { return *cache_; }
 

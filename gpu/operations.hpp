@@ -89,6 +89,11 @@ class Operations {
   /// out = matrix(in), with its bias and gate.
   virtual void project(const Matrix& matrix, Activations in, Activations out) = 0;
 
+  /// The `wanted` outputs of a matrix that is not gated, with the very bits that `project` gives.
+  /// Each of the others is either that or zero.
+  virtual void project_some(const Matrix& matrix, Activations in, TokenMask wanted,
+                            Activations out) = 0;
+
   /// sum += matrix(in)
   virtual void project_add(const Matrix& matrix, Activations in, Activations sum) = 0;
 

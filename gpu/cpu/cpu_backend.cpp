@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <numeric>
 #include <set>
 #include <stdexcept>
 
@@ -31,6 +30,12 @@ std::vector<const Kernels*> candidates(KernelChoice choice) {
   if (choice == KernelChoice::fastest) return supported_kernels();
   if (choice == KernelChoice::portable) return {&portable::kernels};
   return {};
+}
+
+/// Whether the job needs so few logits that a pass of the head over those alone is worth it.
+bool is_narrow(const SampleJob& job) {
+  if (job.allowed.empty() || job.given || job.top_logprobs) return false;
+  return 2 * std::ranges::count(job.allowed, 0U) >= std::ssize(job.allowed);
 }
 
 /// Times all threads fetching each cache line of the first weights: more than a cache holds.
@@ -100,11 +105,28 @@ void CpuBackend::fill_report(const ModelConfig& config) {
 }
 
 std::vector<SampleResult> CpuBackend::sample(std::span<const SampleJob> jobs) {
-  std::vector<int> order(jobs.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](int job) { return jobs[job].output; });
-
+  std::vector<int> wide;
+  std::vector<int> narrow;
+  std::vector<std::uint64_t> wanted;  // By any narrow job.
+  for (int index = 0; index < std::ssize(jobs); ++index) {
+    const TokenMask allowed = jobs[index].allowed;
+    if (!is_narrow(jobs[index])) {
+      wide.push_back(index);
+      continue;
+    }
+    narrow.push_back(index);
+    wanted.resize(allowed.size());
+    std::ranges::transform(wanted, allowed, wanted.begin(), std::bit_or());
+  }
   std::vector<SampleResult> results(jobs.size());
+  sample_group(jobs, std::move(wide), {}, results);
+  sample_group(jobs, std::move(narrow), wanted, results);
+  return results;
+}
+
+void CpuBackend::sample_group(std::span<const SampleJob> jobs, std::vector<int> order,
+                              TokenMask wanted, std::span<SampleResult> results) {
+  std::ranges::sort(order, {}, [&](int job) { return jobs[job].output; });
   for (std::span<const int> rest = order; !rest.empty();) {
     // The head runs once for a bounded group of distinct outputs, and serves all of their jobs.
     std::vector<int> outputs;
@@ -116,14 +138,15 @@ std::vector<SampleResult> CpuBackend::sample(std::span<const SampleJob> jobs) {
       }
       places.push_back(static_cast<int>(outputs.size()) - 1);
     }
-    const Activations logits = decoder_.logits(outputs);
+    const Activations logits = decoder_.logits(outputs, wanted);
     pool_.run(static_cast<int>(places.size()), [&](int i, int thread) {
       job_logits_[thread].assign(logits.token(places[i]), logits.token(places[i] + 1));
-      results[rest[i]] = sample_logits(job_logits_[thread], jobs[rest[i]]);
+      SampleJob job = jobs[rest[i]];
+      if (!wanted.empty()) job.stop_ids = {};  // A logprob takes all the logits.
+      results[rest[i]] = sample_logits(job_logits_[thread], job);
     });
     rest = rest.subspan(places.size());
   }
-  return results;
 }
 
 }  // namespace troupe::cpu

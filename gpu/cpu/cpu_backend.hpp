@@ -23,6 +23,9 @@ class CpuBackend final : public Backend {
 
  private:
   void fill_report(const ModelConfig& config);
+  /// Answers the jobs in `order`. With `wanted`, the head may skip all other tokens.
+  void sample_group(std::span<const SampleJob> jobs, std::vector<int> order, TokenMask wanted,
+                    std::span<SampleResult> results);
 
   DeviceReport report_;
   ThreadPool pool_;

@@ -156,6 +156,11 @@ class ReferenceOperations final : public HostOperations {
     project_add(matrix, in, out);
   }
 
+  void project_some(const Matrix& matrix, Activations in, TokenMask /*wanted*/,
+                    Activations out) override {
+    project(matrix, in, out);
+  }
+
   void project_add(const Matrix& matrix, Activations in, Activations sum) override {
     const auto& plain = static_cast<const PlainMatrix&>(matrix);
     for (int token = 0; token < in.tokens; ++token) {

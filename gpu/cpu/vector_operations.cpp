@@ -25,6 +25,11 @@ int choose_band_tokens(int tokens, int token_bytes) {
   return round_up(divide_up(tokens, bands), band_multiple);
 }
 
+bool is_wanted(int strip, TokenMask wanted) {
+  static_assert(strip_rows == 32, "a strip is half a word of the mask");
+  return wanted.empty() || static_cast<std::uint32_t>(wanted[strip / 2] >> strip % 2 * 32) != 0;
+}
+
 class VectorOperations final : public HostOperations {
  public:
   VectorOperations(const Kernels& kernels, ThreadPool& pool)
@@ -54,6 +59,12 @@ class VectorOperations final : public HostOperations {
 
   void project(const Matrix& matrix, Activations in, Activations out) override {
     multiply(static_cast<const PackedMatrix&>(matrix), in, out, false);
+  }
+
+  void project_some(const Matrix& matrix, Activations in, TokenMask wanted,
+                    Activations out) override {
+    std::fill(out.data, out.token(out.tokens), 0.0F);
+    multiply(static_cast<const PackedMatrix&>(matrix), in, out, false, wanted);
   }
 
   void project_add(const Matrix& matrix, Activations in, Activations sum) override {
@@ -106,7 +117,8 @@ class VectorOperations final : public HostOperations {
     return quantized_.data();
   }
 
-  void multiply(const PackedMatrix& matrix, Activations in, Activations out, bool accumulate) {
+  void multiply(const PackedMatrix& matrix, Activations in, Activations out, bool accumulate,
+                TokenMask wanted = {}) {
     if (in.tokens == 0) return;
     const void* inputs = in.data;
     std::size_t token_bytes = in.width * sizeof(float);
@@ -119,6 +131,7 @@ class VectorOperations final : public HostOperations {
     const int strip_outputs = matrix.gated() ? panel_rows : strip_rows;
     pool_.run(divide_up(in.tokens, band_tokens) * strips, [&](int piece, int) {
       const int strip = piece % strips;
+      if (!is_wanted(strip, wanted)) return;
       const int first = piece / strips * band_tokens;
       const int tokens = std::min(band_tokens, in.tokens - first);
       alignas(64) float results[max_band_tokens * strip_rows];

@@ -37,8 +37,15 @@ struct RandomKey {
   std::uint32_t position = 0;  // In the output.
 };
 
+/// Token t is in the set when bit t % 64 of word t / 64 is set. It covers the whole vocabulary.
+using TokenMask = std::span<const std::uint64_t>;
+
+inline bool allows(TokenMask mask, TokenId token) {
+  return (mask[token / 64] >> token % 64 & 1) != 0;
+}
+
 /// One token to pick or to score. Every id is inside the vocabulary.
-/// In order: bias, penalties, bans, temperature, min-p, top-k, top-p, as in vLLM.
+/// In order: bias, penalties, bans, the mask, temperature, min-p, top-k, top-p, as in vLLM.
 struct SampleJob {
   int output = 0;                // Which of the last forward pass's outputs.
   std::optional<TokenId> given;  // Score this token instead of picking one.
@@ -47,8 +54,10 @@ struct SampleJob {
   std::span<const LogitBias> bias;
   std::span<const SeenToken> seen;  // Distinct; empty when no penalty is set.
   std::span<const TokenId> banned;
-  std::optional<int> top_logprobs;    // When set, logprobs are wanted, with this many alternatives.
-  std::span<const TokenId> stop_ids;  // The logprob of one of these is reported even unasked.
+  TokenMask allowed;                // Empty allows all.
+  std::optional<int> top_logprobs;  // When set, logprobs are wanted, with this many alternatives.
+  /// The logprob of one of these is reported even unasked, unless few tokens are allowed.
+  std::span<const TokenId> stop_ids;
 };
 
 struct TokenLogprob {
@@ -60,8 +69,9 @@ struct TokenLogprob {
 
 struct SampledToken {
   TokenId token = 0;
-  std::optional<float> logprob;   // The raw model's, before bias, penalties and temperature.
+  std::optional<float> logprob;   // The raw model's, before bias, penalties, mask and temperature.
   std::vector<TokenLogprob> top;  // Likeliest first; ties by id.
+  bool forced = false;            // A grammar wrote it, and nothing was picked.
 
   bool operator==(const SampledToken&) const = default;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -58,6 +59,27 @@ std::size_t locate(std::span<const float> weights, double& point) {
   return last;
 }
 
+/// Copies the logits, and bans those that are not allowed. Of each word, only the rarer kind of
+/// bit is visited.
+void copy_allowed(std::span<const float> logits, TokenMask allowed, std::span<float> out) {
+  for (std::size_t first = 0; first < logits.size(); first += 64) {
+    const std::size_t count = std::min<std::size_t>(64, logits.size() - first);
+    const std::uint64_t inside = ~std::uint64_t{0} >> (64 - count);
+    const std::uint64_t word = allowed[first / 64] & inside;
+    if (std::popcount(word) > 32) {
+      std::copy_n(&logits[first], count, &out[first]);
+      for (std::uint64_t rest = ~word & inside; rest != 0; rest &= rest - 1) {
+        out[first + std::countr_zero(rest)] = banned_logit;
+      }
+    } else {
+      std::fill_n(&out[first], count, banned_logit);
+      for (std::uint64_t rest = word; rest != 0; rest &= rest - 1) {
+        out[first + std::countr_zero(rest)] = logits[first + std::countr_zero(rest)];
+      }
+    }
+  }
+}
+
 /// Holds the buffers that one thread reuses from call to call.
 class Sampler {
  public:
@@ -80,13 +102,21 @@ class Sampler {
   std::optional<TokenId> pick_adjusted(const SampleJob& job) {
     originals_.clear();
     adjust(job);
-    if (originals_.empty()) return pick(job);
+    if (originals_.empty() && job.allowed.empty()) return pick(job);
+    const std::span<float> whole = logits_;
+    if (!job.allowed.empty()) {
+      masked_.resize(whole.size());
+      copy_allowed(whole, job.allowed, masked_);
+      logits_ = masked_;
+    }
+    raw_maxima_ = maxima_;
     sampling::find_maxima(logits_, maxima_);
     const std::optional<TokenId> token = pick(job);
+    logits_ = whole;
     for (auto original = originals_.rbegin(); original != originals_.rend(); ++original) {
       logits_[original->token] = original->logit;
     }
-    sampling::find_maxima(logits_, maxima_);
+    maxima_.swap(raw_maxima_);
     return token;
   }
 
@@ -209,8 +239,10 @@ class Sampler {
   }
 
   std::span<float> logits_;
-  std::vector<float> maxima_;    // By block.
-  std::vector<float> masses_;    // By block.
+  std::vector<float> maxima_;      // By block.
+  std::vector<float> raw_maxima_;  // While `maxima_` are those of adjusted logits.
+  std::vector<float> masses_;      // By block.
+  std::vector<float> masked_;
   std::vector<Rank> originals_;  // What `adjust` replaced, in order.
   std::vector<Rank> ranks_;
 };
