@@ -1,0 +1,1 @@
+grammar_gbnf_sources = files('gbnf.cpp', 'parser.cpp', 'scanner.cpp', 'simplify.cpp')
