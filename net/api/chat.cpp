@@ -1,26 +1,37 @@
 #include "net/api/chat.hpp"
 
+#include "net/api/chat_message.hpp"
 #include "net/api/choices_reply.hpp"
 #include "net/api/common_fields.hpp"
 #include "net/api/limits.hpp"
 #include "net/api/messages.hpp"
-#include "net/api/output_format.hpp"
 #include "net/api/stamps.hpp"
 #include "net/api/token_json.hpp"
+#include "net/api/tools.hpp"
 
 namespace troupe::api {
 namespace {
 
 class ChatReply final : public ChoicesReply {
  public:
-  ChatReply(Options options, const ModelInfo& model) : ChoicesReply(std::move(options), model) {}
+  ChatReply(Options options, const ModelInfo& model, std::shared_ptr<const output::ReplyPlan> plan)
+      : ChoicesReply(std::move(options), model), plan_(std::move(plan)) {}
+
+  Payloads begin(std::vector<std::vector<TokenId>> prompts) override {
+    messages_.assign(options().n, ChatMessage(plan_->parser(prompts.front())));
+    return ChoicesReply::begin(std::move(prompts));
+  }
 
  private:
+  bool take_text(const Delta& delta) override { return messages_[delta.choice].add(delta); }
+  bool made_calls(const Part& part) const override { return messages_[part.index].made_calls(); }
+
   void write_content(const Part& part, json::Value& choice) override {
-    json::Value message;
-    if (!options().stream) message.set("role", "assistant");
-    message.set("content", part.delta.text);
-    choice.set(options().stream ? "delta" : "message", std::move(message));
+    if (options().stream) {
+      choice.set("delta", messages_[part.index].write_delta());
+    } else {
+      choice.set("message", messages_[part.index].write_whole());
+    }
 
     json::Value logprobs;
     if (options().logprobs) {
@@ -39,11 +50,17 @@ class ChatReply final : public ChoicesReply {
   void write_opening(json::Value& envelope) const override {
     if (options().token_ids) envelope.set("prompt_token_ids", id_list(prompt(0)));
   }
+
+  std::shared_ptr<const output::ReplyPlan> plan_;
+  std::vector<ChatMessage> messages_;
 };
 
 void refuse_unsupported_chat_fields(const Field& body) {
-  require_no_tool_calls(body["tools"], body["tool_choice"]);
-  require_no_tool_calls(body["functions"], body["function_call"]);
+  if (const Field choice = body["function_call"]; choice.value() != "none") {
+    constexpr std::string_view older_calls = "the older form of tool calls (use 'tools')";
+    body["functions"].forbid(older_calls);
+    if (choice.value() != "auto") choice.forbid(older_calls);
+  }
   require_default_verbosity(body["verbosity"]);
   body["audio"].forbid("audio");
   body["web_search_options"].forbid("web search");
@@ -67,11 +84,9 @@ Call parse_chat(const json::Value& json_body, const ModelInfo& model) {
   const Field body(json_body);
   Request request = read_common_fields(body, model);
   refuse_unsupported_chat_fields(body);
-  if (auto format = read_output_format(body)) {
-    request.constraint = std::make_shared<const grammar::Constraint>(std::move(*format));
-  }
   request.id = random_id("chatcmpl-");
   request.prompt = read_chat_conversation(body);
+  auto plan = plan_reply(body, ToolLayout::chat, model, request);
   request.top_logprobs = read_chat_logprobs(body);
 
   Call call;
@@ -82,7 +97,7 @@ Call parse_chat(const json::Value& json_body, const ModelInfo& model) {
   ChoicesReply::Options options = ChoicesReply::read_options(body, request);
   options.object = options.stream ? "chat.completion.chunk" : "chat.completion";
   call.stream = options.stream;
-  call.reply = std::make_unique<ChatReply>(std::move(options), model);
+  call.reply = std::make_unique<ChatReply>(std::move(options), model, std::move(plan));
   call.request = std::move(request);
   return call;
 }

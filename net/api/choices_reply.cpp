@@ -10,10 +10,11 @@
 namespace troupe::api {
 namespace {
 
-json::Value finish_reason(const std::optional<Finish>& finish) {
+json::Value finish_reason(const std::optional<Finish>& finish, bool made_calls) {
   if (!finish) return nullptr;
   if (finish->reason == FinishReason::cancelled) return "abort";
-  return finish->reason == FinishReason::length ? "length" : "stop";
+  if (finish->reason == FinishReason::length) return "length";
+  return made_calls ? "tool_calls" : "stop";
 }
 
 json::Value write_usage(const Usage& usage) {
@@ -60,9 +61,10 @@ Payloads ChoicesReply::begin(std::vector<std::vector<TokenId>> prompts) {
 
 Payloads ChoicesReply::add(Delta delta) {
   Part& part = parts_.at(delta.choice);
+  const bool has_text = take_text(delta);
   merge(part.delta, std::move(delta));
-  const bool has_news = part.is_first || part.delta.finish || !part.delta.text.empty() ||
-                        options_.logprobs || options_.token_ids;
+  const bool has_news =
+      part.is_first || part.delta.finish || has_text || options_.logprobs || options_.token_ids;
   if (!options_.stream || !has_news) return {};
 
   if (json::Value announcement = part.is_first ? write_announcement() : nullptr;
@@ -103,7 +105,7 @@ json::Value ChoicesReply::write_choice(const Part& part) {
   json::Value choice;
   choice.set("index", part.index);
   write_content(part, choice);
-  choice.set("finish_reason", finish_reason(part.delta.finish));
+  choice.set("finish_reason", finish_reason(part.delta.finish, made_calls(part)));
   if (part.delta.finish) choice.set("stop_reason", stop_reason(part.delta.finish));
   if (options_.token_ids) choice.set("token_ids", id_list(part.delta.tokens));
   return choice;

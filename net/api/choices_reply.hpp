@@ -44,6 +44,9 @@ class ChoicesReply : public Reply {
   /// The model must outlive this object.
   ChoicesReply(Options options, const ModelInfo& model);
 
+  /// Sees each delta first, and returns whether it gave the choice anything to send.
+  virtual bool take_text(const Delta& delta) { return !delta.text.empty(); }
+  virtual bool made_calls(const Part& /*part*/) const { return false; }
   /// Sets the route's own members of a choice. A choice's parts come in order.
   virtual void write_content(const Part& part, json::Value& choice) = 0;
   /// What a stream says of a choice before its first part, if anything.

@@ -111,14 +111,4 @@ void require_default_verbosity(const Field& verbosity) {
   }
 }
 
-void require_no_tool_calls(const Field& tools, const Field& choice) {
-  const std::vector<Field> offered = tools.items(max_list_entries);
-  for (const Field& tool : offered) tool.object();
-  const std::string mode = choice.value().is_object()
-                               ? "required"
-                               : choice.one_of({"none", "auto", "required"}).value_or("auto");
-  if (mode == "required") choice.reject_unsupported("tool calls");
-  if (mode == "auto" && !offered.empty()) tools.reject_unsupported("tool calls");
-}
-
 }  // namespace troupe::api

@@ -21,7 +21,4 @@ std::optional<int> read_positive(const Field& field);
 /// `verbosity`, or the Responses API's `text.verbosity`.
 void require_default_verbosity(const Field& verbosity);
 
-/// Refuses tools that the model might call, since its calls would reach the client as text.
-void require_no_tool_calls(const Field& tools, const Field& choice);
-
 }  // namespace troupe::api

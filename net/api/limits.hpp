@@ -5,8 +5,11 @@
 // Limits on the shape of a request. Each keeps a small body from costing much more than its size.
 namespace troupe::api {
 
-/// Messages, input items, content parts, tools and the like.
+/// Messages, input items, content parts and the like.
 inline constexpr std::size_t max_list_entries = 16384;
+
+inline constexpr std::size_t max_tools = 1024;
+inline constexpr std::size_t max_tool_name_bytes = 256;
 
 /// In `structured_outputs.choice`.
 inline constexpr std::size_t max_choice_strings = 65536;

@@ -11,7 +11,7 @@ namespace {
 std::string read_part(const Field& part) {
   if (part.value().is_string()) return part.value().as_string();
   const std::string type = *part["type"].required().string();
-  if (type == "text" || type == "input_text" || type == "output_text") {
+  if (type == "text" || type == "input_text" || type == "output_text" || type == "reasoning_text") {
     return *part["text"].required().string();
   }
   if (type == "refusal") return *part["refusal"].required().string();
@@ -74,6 +74,11 @@ json::Array read_tool_calls(const Field& message) {
   return calls;
 }
 
+void set_reasoning(json::Value& message, const std::string& text) {
+  message.set("reasoning_content", text);
+  message.set("reasoning", text);
+}
+
 json::Value read_message(const Field& source) {
   const std::string role = read_role(source["role"]);
   source["audio"].forbid("audio");
@@ -83,10 +88,7 @@ json::Value read_message(const Field& source) {
     if (auto text = source[name].string()) message.set(name, std::move(*text));
   }
   for (const char* name : {"reasoning_content", "reasoning"}) {
-    if (const auto text = source[name].string()) {
-      message.set("reasoning_content", *text);
-      message.set("reasoning", *text);
-    }
+    if (const auto text = source[name].string()) set_reasoning(message, *text);
   }
   if (json::Array calls = read_tool_calls(source); !calls.empty()) {
     message.set("tool_calls", std::move(calls));
@@ -108,6 +110,16 @@ void attach_calls(json::Array& calls, json::Array& messages) {
 json::Value read_call_output(const Field& item) {
   json::Value message = make_message("tool", read_content(item["output"].required()));
   message.set("tool_call_id", *item["call_id"].required().string());
+  return message;
+}
+
+/// Reasoning opens an assistant's message, whose text and calls are the next items.
+json::Value read_item(const Field& item, const std::string& type) {
+  if (type == "message") return read_message(item);
+  if (type == "function_call_output") return read_call_output(item);
+  if (type != "reasoning") item.reject_unsupported(fmt::format("an item of type {}", quote(type)));
+  json::Value message = make_message("assistant", "");
+  set_reasoning(message, read_content(item["content"]));
   return message;
 }
 
@@ -143,6 +155,7 @@ Conversation read_chat_conversation(const Field& body) {
   }
   if (conversation.messages.empty()) body["messages"].reject("must hold at least one message");
   if (!body["tools"].items(max_list_entries).empty()) conversation.tools = body["tools"].value();
+  conversation.may_call_tools = body["tool_choice"].value() != "none";
   return conversation;
 }
 
@@ -155,16 +168,22 @@ void append_input(const Field& input, json::Array& messages) {
     input.reject_type("a string or an array of items");
   }
   json::Array calls;
+  bool after_reasoning = false;
   for (const Field& item : input.items(max_list_entries)) {
     const std::string type = item["type"].string().value_or("message");
     if (type == "function_call") {
       calls.push_back(read_tool_call(item["call_id"].required(), item));
-    } else if (type == "message" || type == "function_call_output") {
-      attach_calls(calls, messages);
-      messages.push_back(type == "message" ? read_message(item) : read_call_output(item));
-    } else {
-      item.reject_unsupported(fmt::format("an item of type {}", quote(type)));
+      after_reasoning = false;
+      continue;
     }
+    attach_calls(calls, messages);
+    json::Value message = read_item(item, type);
+    if (after_reasoning && type == "message" && message["role"] == "assistant") {
+      set_reasoning(message, messages.back()["reasoning"].as_string());
+      messages.pop_back();
+    }
+    messages.push_back(std::move(message));
+    after_reasoning = type == "reasoning";
   }
   attach_calls(calls, messages);
 }

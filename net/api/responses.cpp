@@ -5,9 +5,9 @@
 #include "net/api/common_fields.hpp"
 #include "net/api/limits.hpp"
 #include "net/api/messages.hpp"
-#include "net/api/output_format.hpp"
 #include "net/api/responses_reply.hpp"
 #include "net/api/stamps.hpp"
+#include "net/api/tools.hpp"
 #include "text/json/parse.hpp"
 #include "text/json/writer.hpp"
 
@@ -15,7 +15,6 @@ namespace troupe::api {
 namespace {
 
 void refuse_unsupported_response_fields(const Field& body) {
-  require_no_tool_calls(body["tools"], body["tool_choice"]);
   require_default_verbosity(body["text"]["verbosity"]);
   body["background"].forbid("a background response");
   body["conversation"].forbid("a stored conversation");
@@ -93,6 +92,7 @@ json::Value read_metadata(const Field& field) {
 json::Value write_settings(const Field& body, const Request& request, const ModelInfo& model) {
   const SamplingParams& defaults = model.text.default_sampling;
   const json::Value& format = body["text"]["format"].value();
+  const json::Value& choice = body["tool_choice"].value();
   const json::Value plain_text = json::Object{{"type", "text"}};
   return json::Object{{"id", request.id},
                       {"object", "response"},
@@ -107,7 +107,7 @@ json::Value write_settings(const Field& body, const Request& request, const Mode
                       {"store", body["store"].boolean().value_or(true)},
                       {"temperature", request.sampling.temperature.value_or(defaults.temperature)},
                       {"text", json::Object{{"format", format.is_null() ? plain_text : format}}},
-                      {"tool_choice", body["tool_choice"].string().value_or("auto")},
+                      {"tool_choice", choice.is_null() ? "auto" : choice},
                       {"tools", body["tools"].present() ? body["tools"].value() : json::Array{}},
                       {"top_logprobs", request.top_logprobs.value_or(0)},
                       {"top_p", request.sampling.top_p.value_or(defaults.top_p)},
@@ -120,10 +120,6 @@ Call parse_response(const json::Value& json_body, const ModelInfo& model, Respon
   const Field body(json_body);
   Request request = read_common_fields(body, model);
   refuse_unsupported_response_fields(body);
-  const Field text_format = body["text"]["format"];
-  if (auto format = read_output_format(body, &text_format)) {
-    request.constraint = std::make_shared<const grammar::Constraint>(std::move(*format));
-  }
   request.id = random_id("resp_");
   request.max_tokens = read_positive(body["max_output_tokens"]);
   request.top_logprobs = read_top_logprobs(body);
@@ -133,6 +129,7 @@ Call parse_response(const json::Value& json_body, const ModelInfo& model, Respon
   Conversation conversation = read_conversation(body, plan.history);
   plan.continues_message = conversation.continue_final_message;
   request.prompt = std::move(conversation);
+  plan.output = plan_reply(body, ToolLayout::responses, model, request);
   plan.settings = write_settings(body, request, model);
   plan.stream = body["stream"].boolean().value_or(false) || context.always_stream;
   plan.generate = body["generate"].boolean().value_or(true) &&

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "net/api/responses.hpp"
+#include "text/output/reply_plan.hpp"
 
 namespace troupe::api {
 
@@ -10,6 +11,7 @@ namespace troupe::api {
 struct ResponsePlan {
   json::Value settings;  // The members of the response object that never change.
   json::Array history;   // The messages that the output follows.
+  std::shared_ptr<const output::ReplyPlan> output;
   bool continues_message = false;
   bool stream = false;
   bool generate = true;

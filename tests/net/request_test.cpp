@@ -85,9 +85,8 @@ TEST_CASE("what cannot be honoured is refused, not ignored") {
   }
   for (const Route route : {Route::chat, Route::responses}) {
     check_refusals(route, code,
-                   {{R"("tools": [{"type": "function"}])", "tools"},
-                    {R"("tool_choice": "required")", "tool_choice"},
-                    {R"("tool_choice": {"type": "function"})", "tool_choice"}});
+                   {{R"("tools": [{"type": "custom"}])", "tools[0]"},
+                    {R"("tool_choice": {"type": "web_search"})", "tool_choice"}});
   }
   check_refusals(Route::chat, code,
                  {{R"("functions": [{"name": "f"}])", "functions"},
