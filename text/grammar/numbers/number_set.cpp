@@ -13,6 +13,12 @@ namespace {
 constexpr std::size_t max_avoided_steps = 16;
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
+/// True of 1e22 but not of 1e23, whose double is a little less.
+bool spells_exact_integer(double value) {
+  return std::abs(value) < 1e37 &&
+         Decimal::of_double(value) == Decimal::of_integer(static_cast<__int128>(value));
+}
+
 /// A number in a schema.
 struct Given {
   long double value = 0;  // Holds every double and every 64-bit integer.
@@ -21,10 +27,7 @@ struct Given {
   static Given of(const json::Value& number) {
     if (number.is_integer()) return {static_cast<long double>(number.as_integer()), true};
     const double value = number.as_number();
-    const bool is_integer =
-        std::abs(value) < 0x1p63 &&
-        Decimal::of_double(value) == Decimal::of_integer(static_cast<std::int64_t>(value));
-    return {value, is_integer};
+    return {value, std::abs(value) < 0x1p63 && spells_exact_integer(value)};
   }
 
   Given operator-() const { return {-value, is_integer}; }
@@ -97,7 +100,9 @@ void add_listed(Conditions& conditions, const Given& given) {
     return;
   }
   Side& side = conditions.sides[negative];
-  if (given.is_integer || std::abs(given.value) >= 0x1p63) side[whole_form].push_back({size, size});
+  if (given.is_integer || spells_exact_integer(given.rounded())) {
+    side[whole_form].push_back({size, size});
+  }
   if (given.rounded() != given.value) return;
   side[fraction_form].push_back({size, size});
   // Only where people write one, so that a wrong first digit is not led on to a listed number.
