@@ -87,6 +87,9 @@ const std::vector<CategoryRun>& category_runs() {
       const auto point = static_cast<utf8proc_int32_t>(character);
       const int category = utf8proc_category(point);
       if (category != previous) found.push_back({{character}, utf8proc_category_string(point)});
+      // Planes 4 to 13 are empty, and 15 and 16 are private up to their last two characters.
+      if (character == 0x40000) character = 0xDFFFF;
+      if (character == 0xF0000 || character == 0x100000) character += 0xFFFD;
       found.back().range.last = character;
       previous = category;
     }

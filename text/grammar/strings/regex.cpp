@@ -16,14 +16,7 @@ Expression* find_counted_character(Expression& expression) {
   return found ? &parts[1] : nullptr;
 }
 
-}  // namespace
-
-AutomatonPtr match_whole(std::string_view regex, CompileBudget& budget) {
-  return build_automaton(parse_regex(regex, budget), budget);
-}
-
-StringSet match_anywhere(std::string_view regex, CompileBudget& budget) {
-  Expression expression = parse_regex(regex, budget);
+StringSet texts_containing(Expression expression, CompileBudget& budget) {
   if (Expression* repeat = find_counted_character(expression)) {
     const Counts lengths = repeat->counts;
     repeat->counts = {};
@@ -32,6 +25,20 @@ StringSet match_anywhere(std::string_view regex, CompileBudget& budget) {
   Expression surrounded{.parts = {any_characters(), {}, any_characters()}};
   surrounded.parts[1] = std::move(expression);
   return StringSet(build_automaton(surrounded, budget));
+}
+
+}  // namespace
+
+AutomatonPtr match_whole(std::string_view regex, CompileBudget& budget) {
+  return build_automaton(parse_regex(regex, Disputed::left_out, budget), budget);
+}
+
+StringSet match_anywhere(std::string_view regex, CompileBudget& budget) {
+  return texts_containing(parse_regex(regex, Disputed::left_out, budget), budget);
+}
+
+StringSet may_match_anywhere(std::string_view regex, CompileBudget& budget) {
+  return texts_containing(parse_regex(regex, Disputed::taken_in, budget), budget);
 }
 
 }  // namespace troupe::grammar

@@ -16,6 +16,10 @@ AutomatonPtr match_whole(std::string_view regex, CompileBudget& budget);
 /// `^X{m,n}$`, where X is one character, keeps its lengths as counters.
 StringSet match_anywhere(std::string_view regex, CompileBudget& budget);
 
+/// `match_anywhere` leaves out the texts that only one of ECMA-262 and Python matches, and this
+/// takes them in. So its complement holds the texts that surely do not match.
+StringSet may_match_anywhere(std::string_view regex, CompileBudget& budget);
+
 /// The texts of a JSON Schema `format`, built once in a process; none for an unknown format.
 std::optional<StringSet> match_format(std::string_view name);
 

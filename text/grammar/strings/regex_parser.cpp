@@ -13,8 +13,11 @@ namespace {
 
 class RegexParser {
  public:
-  RegexParser(std::string_view regex, CompileBudget& budget)
-      : regex_(regex), rest_(regex), budget_(budget) {}
+  RegexParser(std::string_view regex, Disputed disputed, CompileBudget& budget)
+      : regex_(regex),
+        rest_(regex),
+        budget_(budget),
+        scope_{.generous = disputed == Disputed::taken_in} {}
 
   Expression parse() {
     budget_.spend(regex_.size());
@@ -31,7 +34,7 @@ class RegexParser {
     int depth = 0;
     bool ignores_case = false;
     bool dot_takes_all = false;
-    bool forbidden = false;  // Inside an odd number of negative lookaheads.
+    bool generous = false;  // Either reading will do. A negative lookahead turns this round.
   };
 
   /// `from` is the rest of the regex, starting at the fault.
@@ -59,9 +62,10 @@ class RegexParser {
   std::optional<std::uint32_t> take_number(int base, std::size_t most = std::string_view::npos) {
     const std::string_view digits = rest_.substr(0, most);
     std::uint32_t number = unlimited;
-    const char* end = std::from_chars(digits.begin(), digits.end(), number, base).ptr;
-    if (end == digits.begin()) return std::nullopt;
-    rest_.remove_prefix(end - digits.begin());
+    const char* first = digits.data();
+    const char* end = std::from_chars(first, first + digits.size(), number, base).ptr;
+    if (end == first) return std::nullopt;
+    rest_.remove_prefix(end - first);
     return std::min(number, unlimited);
   }
 
@@ -117,6 +121,7 @@ class RegexParser {
     const std::string_view start = rest_;
     if (take("(")) return parse_group(start);
     if (take("^") || take("\\A")) return {.kind = Kind::text_start};
+    if (scope_.generous && take("$")) return end_or_last_newline();
     if (take("$") || take("\\Z") || take("\\z")) return {.kind = Kind::text_end};
     if (take("\\b")) return {.kind = Kind::word_boundary};
     if (take("\\B")) return {.kind = Kind::word_boundary, .negated = true};
@@ -134,11 +139,19 @@ class RegexParser {
     return {.kind = Kind::characters, .ranges = {{character, character}}};
   }
 
-  /// A match must hold in both readings, so what is forbidden must hold in neither.
+  /// Python's `$` also holds before a final newline.
+  Expression end_or_last_newline() {
+    budget_.spend(16);
+    const Expression newline{.kind = Kind::characters, .ranges = {{'\n', '\n'}}};
+    return around({.parts = {around(newline, {.kind = Kind::repeat, .counts = {0, 1}}),
+                             {.kind = Kind::text_end}}},
+                  {.kind = Kind::lookahead});
+  }
+
   Expression characters(const CharClass& members) {
     budget_.spend(2 * members.size());
     return {.kind = Kind::characters,
-            .ranges = scope_.forbidden ? members.in_either_reading() : members.in_both_readings()};
+            .ranges = scope_.generous ? members.in_either_reading() : members.in_both_readings()};
   }
 
   CharClass literal_class(CharRange range) {
@@ -163,7 +176,7 @@ class RegexParser {
     if (take("?(")) unsupported("a conditional group", start);
     const bool negated = take("?!");
     const bool looks_ahead = negated || take("?=");
-    scope_.forbidden = scope_.forbidden != negated;
+    scope_.generous = scope_.generous != negated;
     if (!looks_ahead && (take("?<") || take("?P<"))) {
       const std::size_t end = rest_.find_first_of(">()[]\\|");
       if (end == 0 || end == std::string_view::npos || rest_[end] != '>') {
@@ -251,10 +264,10 @@ class RegexParser {
     const auto letter = static_cast<char>(rest_[0] | 0x20);
     const bool negated = rest_[0] != letter;
     rest_.remove_prefix(1);
-    // Python's reading is the wider one, so it counts only where the class keeps characters out.
-    const bool keeps_out = negated || in_negated_class || scope_.forbidden || mixes_readings_;
+    // Python's reading is the wider one, so it counts only when negated or generous.
+    const bool both_readings = negated || in_negated_class || scope_.generous || mixes_readings_;
     CharClass members =
-        letter == 'p' ? parse_property(start) : CharClass::shorthand(letter, keeps_out);
+        letter == 'p' ? parse_property(start) : CharClass::shorthand(letter, both_readings);
     if (negated) members.negate();
     return members;
   }
@@ -329,8 +342,8 @@ class RegexParser {
 
 }  // namespace
 
-Expression parse_regex(std::string_view regex, CompileBudget& budget) {
-  return RegexParser(regex, budget).parse();
+Expression parse_regex(std::string_view regex, Disputed disputed, CompileBudget& budget) {
+  return RegexParser(regex, disputed, budget).parse();
 }
 
 }  // namespace troupe::grammar

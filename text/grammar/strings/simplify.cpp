@@ -7,7 +7,7 @@ namespace {
 
 /// How much work an optional step may take.
 std::size_t effort_for(const Automaton& automaton) {
-  return 20'000 + 12 * (automaton.size() + automaton.edge_count());
+  return 60'000 + 12 * (automaton.size() + automaton.edge_count());
 }
 
 /// Splits blocks of states until those of a block have the same edges to blocks. Only a state
