@@ -1,6 +1,8 @@
 // The real server, engine, tokenizer and template over a back end that obeys its prompt:
 //
 //   say[TEXT]  writes TEXT and ends. Without it, output token p is 1000 + p, without end.
+//              Under a constraint it writes as much of TEXT as is allowed, then the quickest end.
+//   bytes[N]   under a constraint, picks tokens of at most N bytes.
 //   slow[MS]   makes every step of the sequence take that long.
 //   fail[P]    gives logits that cannot be sampled at output position P.
 //
@@ -43,17 +45,19 @@ class ScriptedBackend final : public Backend {
   DeviceReport report() const override { return {.device = "script"}; }
 
   void forward(std::span<const ForwardRow> rows) override {
-    scripts_.clear();
+    outputs_.clear();
     int delay_ms = 0;
     for (const ForwardRow& row : rows) {
       int end = row.first_position;
-      for (const TokenId token : row.tokens) slot(row, end++) = token;
+      for (const TokenId token : row.tokens) slots_[slot(row.pages, end++)] = token;
       std::string script;
       for (int position = 0; position < std::min(end, script_tokens); ++position) {
-        script += text_.tokenizer->bytes(slot(row, position));
+        script += text_.tokenizer->bytes(slots_[slot(row.pages, position)]);
       }
       delay_ms = std::max(delay_ms, std::stoi(find_command(script, "slow").value_or("0")));
-      scripts_.insert(scripts_.end(), row.output_count, script);
+      for (int left = row.output_count - 1; left >= 0; --left) {
+        outputs_.push_back({script, {row.pages.begin(), row.pages.end()}, end - left});
+      }
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(delay_ms));
   }
@@ -67,15 +71,22 @@ class ScriptedBackend final : public Backend {
  private:
   static constexpr int page_count = 16384;
 
-  TokenId& slot(const ForwardRow& row, int position) {
-    return slots_[row.pages[position / page_tokens] * page_tokens + position % page_tokens];
+  struct Output {
+    std::string script;
+    std::vector<PageId> pages;
+    int end = 0;  // The number of tokens that it follows.
+  };
+
+  static std::size_t slot(std::span<const PageId> pages, int position) {
+    return pages[position / page_tokens] * page_tokens + position % page_tokens;
   }
 
   SampleResult answer(const SampleJob& job) const {
-    const std::string& script = scripts_[job.output];
+    const std::string& script = outputs_[job.output].script;
     const std::size_t position = job.random.position;
     if (find_command(script, "fail") == std::to_string(position)) return std::nullopt;
-    SampledToken result{.token = job.given ? *job.given : pick(script, position)};
+    SampledToken result{.token = job.given.value_or(0)};
+    if (!job.given) result.token = job.allowed.empty() ? pick(script, position) : pick_allowed(job);
     if (!job.top_logprobs) return result;
     result.logprob = -0.5F;
     for (int rank = 0; rank < *job.top_logprobs; ++rank) {
@@ -92,9 +103,36 @@ class ScriptedBackend final : public Backend {
     return position < tokens.size() ? tokens[position] : text_.stop_ids.front();
   }
 
+  // It goes by the bytes written, since forced tokens may be cut in other places than the script's.
+  TokenId pick_allowed(const SampleJob& job) const {
+    const Output& output = outputs_[job.output];
+    const std::string text = find_command(output.script, "say").value_or("");
+    std::string written;
+    for (int position = output.end - static_cast<int>(job.random.position);
+         position < output.end && written.size() <= text.size(); ++position) {
+      written += text_.tokenizer->bytes(slots_[slot(output.pages, position)]);
+    }
+    const auto allowed = [&](std::string_view bytes) {
+      const std::optional<TokenId> token = text_.tokenizer->find(bytes);
+      return token && allows(job.allowed, *token) ? token : std::nullopt;
+    };
+    const std::size_t longest = std::stoul(find_command(output.script, "bytes").value_or("32"));
+    std::string wanted = text.starts_with(written) ? text.substr(written.size(), longest) : "";
+    for (; !wanted.empty(); wanted.pop_back()) {
+      if (const auto token = allowed(wanted)) return *token;
+    }
+    if (allows(job.allowed, text_.stop_ids.front())) return text_.stop_ids.front();
+    for (const char* closer : {"\"", "}", "]", "0"}) {
+      if (const auto token = allowed(closer)) return *token;
+    }
+    TokenId token = 0;
+    while (!allows(job.allowed, token)) ++token;
+    return token;
+  }
+
   TextModel text_;
-  std::vector<TokenId> slots_;        // A token stands in for its keys and values.
-  std::vector<std::string> scripts_;  // For each output of the last step.
+  std::vector<TokenId> slots_;   // A token stands in for its keys and values.
+  std::vector<Output> outputs_;  // Of the last step.
 };
 
 void apply_settings(std::span<char*> arguments, net::ServerOptions& server, EngineOptions& engine) {
