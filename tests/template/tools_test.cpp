@@ -47,7 +47,9 @@ TEST_CASE("the call form is learnt from what the template writes") {
     CHECK(traits.call_form == CallForm::other);
     CHECK(traits.other_opener == opener);
   }
-  CHECK(traits_with_call("").call_form == CallForm::hermes);
+  CHECK(traits_with_call("{{ raise_exception('no') }}").call_form == CallForm::other);
+  CHECK(format_with(R"({{ tools }} Write <tool_call>{"name": …)" + plain_turns).traits.call_form ==
+        CallForm::hermes);
   CHECK(format_with("{{ tools }} Write <|call|>" + plain_turns).traits.call_form ==
         CallForm::other);
 }

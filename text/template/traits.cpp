@@ -65,9 +65,10 @@ CallForm form_of_call(const std::string& call) {
 }
 
 /// For a template that lists the tools but drops earlier calls.
-CallForm form_of_instructions(const std::string& prompt) {
+CallForm form_of_instructions(const std::string& prompt, const std::string& source) {
   if (holds(without_spaces(prompt), R"(<tool_call>{"name":)")) return CallForm::hermes;
-  return holds(prompt, "call") || holds(prompt, "CALL") ? CallForm::other : CallForm::hermes;
+  const bool speaks_of_calls = holds(prompt + source, "call") || holds(prompt + source, "CALL");
+  return speaks_of_calls ? CallForm::other : CallForm::hermes;
 }
 
 }  // namespace
@@ -88,7 +89,8 @@ TemplateTraits find_traits(const ChatTemplate& chat_template) {
 
   // The call is what stands where an answer's text would.
   const std::string written(std::ranges::mismatch(call, answer).in1, call.end());
-  traits.call_form = traits.shows_calls ? form_of_call(written) : form_of_instructions(question);
+  traits.call_form = traits.shows_calls ? form_of_call(written)
+                                        : form_of_instructions(question, chat_template.source());
   if (traits.call_form == CallForm::other && traits.shows_calls) {
     traits.other_opener = leading_tag(written);
   }
