@@ -91,7 +91,8 @@ TEST_CASE("anchors and lookaheads may stand anywhere") {
   const auto texts = all_texts({"a", "b", "1"}, 6);
   for (const char* regex :
        {"^$|^a+$", "(^a|b$)", "^((?!aba).)*$", "^(?=.*\\d)(?=.*a)(?!.*bb).{3,5}$",
-        "^(a(?=b(?!1))|b|1)+$", "a^b", "^[ab]{2,4}$", "^(.){3}$"}) {
+        "^(a(?=b(?!1))|b|1)+$", "a^b", "^(?=.{2,4}$)a+1", "^(?=[ab]{2,}$)(?!.{3}$).{0,5}$",
+        "^(?=.{2}|$)", "^a(?=.{2}$)", "^[ab]{2,4}$", "^(.){3}$"}) {
     require_like_pcre(regex, texts);
   }
 }
@@ -153,6 +154,8 @@ TEST_CASE("a text that only one of ECMA-262 and Python matches is in doubt") {
                                                         {R"(\W)", "é"},
                                                         {R"(\s)", "\x1C"},
                                                         {R"(\S)", "\u0085"},
+                                                        {R"([\w\s])", "\uFEFF"},
+                                                        {R"(\S)", "\uFEFF"},
                                                         {".", "\r"},
                                                         {".", "\u2028"},
                                                         {"a$", "a\n"},
@@ -166,6 +169,20 @@ TEST_CASE("a text that only one of ECMA-262 and Python matches is in doubt") {
     CHECK(may_match_anywhere(regex, budget).holds(text));
     CHECK(!may_match_anywhere(regex, budget).holds(regex.starts_with("^") ? "a" : ""));
   }
+}
+
+TEST_CASE("a non-word character is never a letter or a number") {
+  CompileBudget budget;
+  CHECK(match_whole(R"((?=\W)[\p{L}\p{N}])", budget)->empty());
+  CHECK(pattern_holds(R"(^\W+$)", " !£§–€™→。😀"));
+}
+
+TEST_CASE("a pattern keeps the repeats that span the text as counters") {
+  CompileBudget budget(nullptr, 100'000);
+  CHECK(match_anywhere(R"(^(?=.*[a-z])(?=.*\d)(?=.*[\W_]).{8,640}$)", budget).lengths() ==
+        Counts{8, 640});
+  CHECK(match_anywhere(R"(^(?=.{1,253}$)([a-z]+\.)+$)", budget).lengths() == Counts{1, 253});
+  CHECK(match_anywhere("^[a-z]+$", budget).lengths() == Counts{});
 }
 
 TEST_CASE("a regex is refused with the construct and its offset") {

@@ -74,6 +74,18 @@ constexpr std::pair<std::string_view, std::string_view> posix_classes[] = {
     {"word", "09AZ__az"},
     {"xdigit", "09AFaf"}};
 
+constexpr CharRange shared_spaces[] = {{'\t', '\r'},     {' ', ' '},       {0xA0, 0xA0},
+                                       {0x1680, 0x1680}, {0x2000, 0x200A}, {0x2028, 0x2029},
+                                       {0x202F, 0x202F}, {0x205F, 0x205F}, {0x3000, 0x3000}};
+
+/// Python's `\w` is taken to hold all but these. Its real 700 ranges would swell every automaton.
+constexpr CharRange ascii_and_symbols[] = {
+    {0, 0xA9},         {0xAB, 0xB1},     {0xB4, 0xB4},     {0xB6, 0xB8},     {0xBB, 0xBB},
+    {0xBF, 0xBF},      {0xD7, 0xD7},     {0xF7, 0xF7},     {0x2000, 0x206F}, {0x20A0, 0x2101},
+    {0x2122, 0x2122},  {0x2190, 0x245F}, {0x2500, 0x2775}, {0x2794, 0x2BFF}, {0x3000, 0x3004},
+    {0x3008, 0x3020},  {0xFE00, 0xFE6F}, {0xFEFF, 0xFEFF}, {0xFF01, 0xFF0F}, {0xFF1A, 0xFF20},
+    {0x1F300, 0x1FAFF}};
+
 struct CategoryRun {
   CharRange range;
   std::string_view code;
@@ -165,26 +177,24 @@ CharClass CharClass::dot() {
 
 CharClass CharClass::shorthand(char letter, bool both_readings) {
   if (letter == 's') {
-    CharClass spaces({{'\t', '\r'},
-                      {' ', ' '},
-                      {0xA0, 0xA0},
-                      {0x1680, 0x1680},
-                      {0x2000, 0x200A},
-                      {0x2028, 0x2029},
-                      {0x202F, 0x202F},
-                      {0x205F, 0x205F},
-                      {0x3000, 0x3000},
-                      {0xFEFF, 0xFEFF}});
+    CharClass spaces({std::begin(shared_spaces), std::end(shared_spaces)});
+    append_ranges(spaces.ecma_, {{0xFEFF, 0xFEFF}});
     append_ranges(spaces.python_, {{0x1C, 0x1F}, {0x85, 0x85}});
     return spaces;
   }
-  CharClass result(letter == 'd' ? std::vector<CharRange>{{'0', '9'}} : ascii_word_ranges());
-  if (both_readings) {
-    static const std::vector<CharRange> digits = category_ranges({"Nd"});
-    static const std::vector<CharRange> words = category_ranges({"L", "N"});
-    append_ranges(result.python_, letter == 'd' ? digits : words);
+  if (letter == 'w') {
+    static const std::vector<CharRange> others =
+        normalize_ranges({std::begin(ascii_and_symbols), std::end(ascii_and_symbols)}, true);
+    CharClass words(ascii_word_ranges());
+    append_ranges(words.python_, others);
+    return words;
   }
-  return result;
+  CharClass digits({{'0', '9'}});
+  if (both_readings) {
+    static const std::vector<CharRange> others = category_ranges({"Nd"});
+    append_ranges(digits.python_, others);
+  }
+  return digits;
 }
 
 std::optional<CharClass> CharClass::property(std::string_view name) {

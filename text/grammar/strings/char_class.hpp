@@ -10,8 +10,8 @@ namespace troupe::grammar {
 
 const std::vector<CharRange>& ascii_word_ranges();
 
-/// A class of characters, as ECMA-262 reads it and as Python does, whose `\d`, `\w` and `\s` hold
-/// more. Output is often checked in Python, so it should suit both.
+/// A class of characters, as ECMA-262 reads it and as Python does, whose `\d`, `\w`, `\s` and `.`
+/// differ. Output is often checked in Python, so it should suit both.
 class CharClass {
  public:
   CharClass() = default;
@@ -19,8 +19,8 @@ class CharClass {
 
   /// `.` without the `s` flag.
   static CharClass dot();
-  /// `letter` is `d`, `s` or `w`. Python's reading takes a table that is slow to make and to use,
-  /// so it is left out unless `both_readings`.
+  /// `letter` is `d`, `s` or `w`. Python's digits take a table that is slow to make, so they are
+  /// left out unless `both_readings`.
   static CharClass shorthand(char letter, bool both_readings);
   /// What `\p{name}` holds, for a general category, `Any`, `ASCII` or `Assigned`.
   static std::optional<CharClass> property(std::string_view name);

@@ -99,10 +99,9 @@ std::string uri_regex() {
                      plain_or(":@/?"));
 }
 
-// RFC 6570, without the operators that it reserves.
+// RFC 6570, without the operators that it reserves or escapes in names, which checkers refuse.
 std::string uri_template_regex() {
-  const std::string variable = fmt::format(R"({0}(\.?{0})*(:[1-9]\d{{0,2}}|\*)?)",
-                                           fmt::format(R"((\w|{}))", percent_escape));
+  constexpr std::string_view variable = R"(\w(\.?\w)*(:[1-9]\d{0,2}|\*)?)";
   return fmt::format(R"(([!#$&(-;=?-\[\]_a-z~{0}]|{1}|\{{[+#./;?&]?{2}(,{2})*\}})*)",
                      iri_characters, percent_escape, variable);
 }
@@ -112,8 +111,9 @@ std::string json_pointer_regex() {
   return "(/([^~/]|~[01])*)*";
 }
 
+// Python's jsonschema refuses a digit after any zero.
 std::string relative_json_pointer_regex() {
-  return fmt::format(R"((0|[1-9]\d*)(#|{}))", json_pointer_regex());
+  return fmt::format(R"((0|[1-9]+0?)(#|{}))", json_pointer_regex());
 }
 
 // Regexes that both ECMA-262 and Python take, with groups up to three deep.

@@ -264,8 +264,8 @@ class RegexParser {
     const auto letter = static_cast<char>(rest_[0] | 0x20);
     const bool negated = rest_[0] != letter;
     rest_.remove_prefix(1);
-    // Python's reading is the wider one, so it counts only when negated or generous.
-    const bool both_readings = negated || in_negated_class || scope_.generous || mixes_readings_;
+    // Python's further digits count only when negated or generous.
+    const bool both_readings = in_negated_class || scope_.generous || mixes_readings_;
     CharClass members =
         letter == 'p' ? parse_property(start) : CharClass::shorthand(letter, both_readings);
     if (negated) members.negate();
@@ -335,9 +335,8 @@ class RegexParser {
   std::string_view rest_;
   CompileBudget& budget_;
   Scope scope_;
-  // In `[\w\W]`, the halves must be read alike to make a whole.
-  bool mixes_readings_ =
-      regex_.find("\\W") != std::string_view::npos || regex_.find("\\D") != std::string_view::npos;
+  // In `[\d\D]`, the halves must be read alike to make a whole.
+  bool mixes_readings_ = regex_.find("\\D") != std::string_view::npos;
 };
 
 }  // namespace
