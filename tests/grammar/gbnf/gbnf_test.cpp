@@ -165,6 +165,10 @@ TEST_CASE("Grammars too large for one terminal keep their meaning") {
   }
   check_language(doubling, {times(20, "ab") + "a!"}, {times(20, "ab") + "!"});
 
+  check_language(
+      "root ::= " + times(2000, "word ") + "\nword ::= gap [a-z]* gap\ngap ::= [ \\t]{0,20}",
+      {"a b"}, {"a,"});
+
   std::string words = "root ::= word (\" \" word)*\nword ::= [0-9]";
   for (int index = 0; index < 10'000; ++index) words += fmt::format(" | \"word{}\"", 7 * index);
   check_language(words, {"word0 5 word69993"}, {"word1", "word0 "});

@@ -14,9 +14,11 @@ namespace {
 
 using Kind = Node::Kind;
 
-// What passes these becomes rules instead, so they refuse nothing.
+// What passes these becomes rules instead. A unit of size may take 20 from the budget.
 constexpr double max_terminal_size = 100'000;
-constexpr double max_size_of_all_terminals = 600'000;
+constexpr double max_size_of_all_terminals = 300'000;
+/// Of that, so that copies of a much-used part never leave it without a terminal of its own.
+constexpr double size_kept_for_shared_parts = 100'000;
 constexpr int max_terminal_height = 200;
 
 constexpr std::size_t units_per_rule = 8;
@@ -78,7 +80,13 @@ class SymbolWriter {
         budget_(budget),
         sizes_(measure(syntax)),
         may_be_empty_(find_matching(syntax, true)),
-        symbols_(nodes_.size()) {}
+        symbols_(nodes_.size()),
+        uses_(nodes_.size()) {
+    for (const Node& node : nodes_) {
+      if (node.kind == Kind::rule) continue;
+      for (const NodeId part : node.parts) ++uses_[part];
+    }
+  }
 
   Symbol write(NodeId root) {
     const Symbol symbol = symbol_for(root);
@@ -92,18 +100,19 @@ class SymbolWriter {
   }
 
  private:
-  bool fits(const Size& size) const {
-    return size.total() <= std::min(max_terminal_size, size_left_) &&
-           size.height <= max_terminal_height;
+  bool fits(const Size& size, bool shared = false) const {
+    const double left = size_left_ - (shared ? 0 : size_kept_for_shared_parts);
+    return size.total() <= std::min(max_terminal_size, left) && size.height <= max_terminal_height;
   }
 
   Symbol symbol_for(NodeId id) {
     std::optional<Symbol>& symbol = symbols_[id];
     if (symbol) return *symbol;
     const Node& node = nodes_[id];
+    const bool has_text = sizes_[id].last > 0;
     if (node.kind == Kind::literal) {
       symbol = grammar_.add(to_utf8(node.text));
-    } else if (node.kind == Kind::characters || (sizes_[id].last > 0 && fits(sizes_[id]))) {
+    } else if (node.kind == Kind::characters || (has_text && fits(sizes_[id], uses_[id] > 1))) {
       symbol = terminal(expression_for(id), sizes_[id]);
     } else {
       symbol = grammar_.declare();
@@ -191,6 +200,7 @@ class SymbolWriter {
   std::vector<Size> sizes_;
   std::vector<bool> may_be_empty_;
   std::vector<std::optional<Symbol>> symbols_;
+  std::vector<std::uint32_t> uses_;
   std::vector<NodeId> undefined_;
   double size_left_ = max_size_of_all_terminals;
 };
