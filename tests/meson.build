@@ -11,6 +11,7 @@ test_options = ['optimization=0']
 subdir('text')
 subdir('tokenizer')
 subdir('template')
+subdir('grammar')
 subdir('output')
 subdir('sampling')
 subdir('gpu')

@@ -4,6 +4,7 @@ json_dep = declare_dependency(link_with: json_lib, dependencies: common_dep)
 
 subdir('tokenizer')
 subdir('template')
+subdir('grammar')
 subdir('output')
 
-text_dep = declare_dependency(dependencies: [json_dep, tokenizer_dep, template_dep, output_dep])
+text_dep = declare_dependency(dependencies: [json_dep, tokenizer_dep, template_dep, grammar_dep, output_dep])

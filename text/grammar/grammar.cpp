@@ -103,6 +103,7 @@ Symbol Grammar::declare() {
 
 void Grammar::define(Symbol symbol, std::unique_ptr<Rule> rule) {
   bytes_ += sizeof(rule) + rule->bytes();
+  has_distinct_rules_ |= rule->is_distinct();
   rules_[symbol.id] = std::move(rule);
 }
 

@@ -48,8 +48,10 @@ class Rule {
   /// Appends the moves from `position`, and returns whether the rule may end there.
   virtual bool moves(Position position, std::vector<Move>& out) const = 0;
 
-  /// Whether a JSON array or object has just opened whose items or keys must all differ.
-  virtual bool opens_distinct(Position /*position*/) const { return false; }
+  /// Whether this is a JSON array or object whose items or keys must all differ. Its first move
+  /// is then the opening bracket, which leads to `after_bracket`.
+  virtual bool is_distinct() const { return false; }
+  static constexpr Position after_bracket = 1;
 
   virtual std::size_t bytes() const = 0;
 };
@@ -78,6 +80,8 @@ class Grammar {
   const Terminal& terminal(std::uint32_t id) const { return terminals_[id]; }
   const Rule& rule(std::uint32_t id) const { return *rules_[id]; }
   std::size_t terminal_count() const { return terminals_.size(); }
+  std::size_t rule_count() const { return rules_.size(); }
+  bool has_distinct_rules() const { return has_distinct_rules_; }
   std::size_t bytes() const { return bytes_; }
 
  private:
@@ -85,6 +89,7 @@ class Grammar {
   std::unordered_map<std::string, std::uint32_t> literal_ids_;
   std::vector<std::unique_ptr<Rule>> rules_;
   Symbol root_;
+  bool has_distinct_rules_ = false;
   std::size_t bytes_ = sizeof(Grammar);
 };
 

@@ -1,0 +1,201 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "text/grammar/schema/normalizer.hpp"
+#include "text/grammar/strings/regex.hpp"
+
+namespace troupe::grammar {
+namespace {
+
+NumberShape passing(NumberTest::Kind kind, json::Array operands, bool negated = false) {
+  const NumberTest test{kind, std::make_shared<const json::Array>(std::move(operands)), negated};
+  return {test.numbers(), {test}};
+}
+
+std::optional<Shapes> of_type(std::string_view name, int draft) {
+  if (name == "string") return Shapes{.strings = {StringSet()}};
+  if (name == "object") return Shapes{.objects = {ObjectShape()}};
+  if (name == "array") return Shapes{.arrays = {ArrayShape()}};
+  if (name == "number") return Shapes{.numbers = {NumberShape()}};
+  if (name == "boolean") return Shapes{.true_value = true, .false_value = true};
+  if (name == "null") return Shapes{.null = true};
+  if (name == "any") return Shapes::all();
+  if (name != "integer") return std::nullopt;
+  return Shapes{.numbers = {passing(
+                    draft <= 4 ? NumberTest::Kind::plain_integer : NumberTest::Kind::integer, {})}};
+}
+
+}  // namespace
+
+// Keywords about a type that is already ruled out are not read.
+Shapes Normalizer::asserted(const Keywords& keywords, Bound bound) {
+  using enum Keyword;
+  Shapes shapes = keywords.has(type) ? of_types(keywords, type, bound) : Shapes::all();
+  if (keywords.has(enum_)) {
+    keywords.array(enum_);
+    shapes = keywords.blame(enum_, [&] {
+      return intersect(shapes, of_constants(keywords.children(enum_)), context(bound));
+    });
+  }
+  if (keywords.has(const_)) {
+    shapes = intersect(shapes, of_constants({keywords.child(const_)}), context(bound));
+  }
+  if (!keywords.has_any(minimum, max_properties)) return shapes;
+
+  Shapes limits = Shapes::all();
+  if (!shapes.numbers.empty()) limits.numbers = asserted_numbers(keywords, bound);
+  if (!shapes.strings.empty() || !shapes.listed_strings.empty()) {
+    limits.strings = {asserted_strings(keywords)};
+  }
+  if (!shapes.arrays.empty()) limits.arrays = {asserted_array(keywords)};
+  if (!shapes.objects.empty()) limits.objects = {asserted_object(keywords, bound)};
+  return intersect(shapes, limits, context(bound));
+}
+
+Shapes Normalizer::of_types(const Keywords& keywords, Keyword keyword, Bound bound) {
+  Shapes shapes;
+  for (const NodeId node : keywords.children(keyword)) {
+    const json::Value& name = document_.value(node);
+    if (name.is_object() && keywords.value(keyword).is_array()) {  // Draft 3 lists schemas too.
+      shapes.add(narrow(Shapes::all(), node, bound));
+      continue;
+    }
+    std::optional<Shapes> named =
+        of_type(name.is_string() ? name.as_string() : "", document_.draft());
+    if (!named) {
+      keywords.refuse(keyword, fmt::format("{} is not one of the types null, boolean, integer, "
+                                           "number, string, array and object",
+                                           name.is_string() ? "'" + name.as_string() + "'"
+                                                            : std::string(name.type_name())));
+    }
+    shapes.add(std::move(*named));
+  }
+  shapes.tidy();
+  return shapes;
+}
+
+Shapes Normalizer::of_constants(const std::vector<NodeId>& values) {
+  Shapes shapes;
+  json::Array numbers;
+  for (const NodeId node : values) {
+    const json::Value& value = document_.value(node);
+    if (value.is_string()) {
+      shapes.listed_strings.emplace_back(value.as_string());
+    } else if (value.is_number()) {
+      numbers.push_back(value);
+    } else if (value.is_array()) {
+      const auto size = static_cast<std::uint32_t>(value.as_array().size());
+      ArrayShape array{.rest = nothing, .counts = {size, size}};
+      for (const json::Value& item : value.as_array()) {
+        array.prefix.push_back(conditions_.of({Term::Kind::constant, document_.child(node, item)}));
+      }
+      shapes.arrays.push_back(std::move(array));
+    } else if (value.is_object()) {
+      ObjectShape object{.every = {{StringSet(), nothing}}};
+      for (const json::Member& member : value.as_object()) {
+        const Term equal{Term::Kind::constant, document_.child(node, member)};
+        object.properties.push_back(
+            {member.first, conditions_.of(equal), true, false, next_rank_++});
+      }
+      std::ranges::sort(object.properties, {}, &ObjectShape::Property::name);
+      shapes.objects.push_back(std::move(object));
+    } else {
+      (value.is_null()   ? shapes.null
+       : value.as_bool() ? shapes.true_value
+                         : shapes.false_value) = true;
+    }
+  }
+  budget_->spend(4 * values.size() + 16 * numbers.size());
+  if (!numbers.empty()) shapes.numbers = {passing(NumberTest::Kind::listed, std::move(numbers))};
+  shapes.tidy();
+  return shapes;
+}
+
+std::vector<NumberShape> Normalizer::asserted_numbers(const Keywords& keywords, Bound bound) {
+  using enum Keyword;
+  using Kind = NumberTest::Kind;
+  // Until draft 6, the exclusive keywords were flags on the other two.
+  const bool open_below = keywords.value(exclusive_minimum) == true;
+  const bool open_above = keywords.value(exclusive_maximum) == true;
+  std::optional<NumberShape> shape = NumberShape();
+  const auto require = [&](Keyword keyword, Kind kind, bool negated) {
+    if (!keywords.has(keyword) || !shape) return;
+    const bool may_be_flag = keyword == exclusive_minimum || keyword == exclusive_maximum;
+    if (may_be_flag && keywords.value(keyword).is_bool()) return;
+    const json::Value& operand = keywords.number(keyword);
+    if (kind == Kind::multiple && operand.as_number() <= 0) {
+      keywords.refuse(keyword, "it must be above 0");
+    }
+    shape = keywords.blame(keyword, [&] {
+      return intersect(*shape, passing(kind, {operand}, negated), context(bound));
+    });
+  };
+  require(minimum, open_below ? Kind::above : Kind::at_least, false);
+  require(maximum, open_above ? Kind::at_least : Kind::above, true);
+  require(exclusive_minimum, Kind::above, false);
+  require(exclusive_maximum, Kind::at_least, true);
+  require(multiple_of, Kind::multiple, false);
+  require(divisible_by, Kind::multiple, false);
+  if (!shape) return {};
+  return {std::move(*shape)};
+}
+
+const StringSet& Normalizer::pattern(const std::string& regex) {
+  const auto known = patterns_.find(regex);
+  if (known != patterns_.end()) return known->second;
+  return patterns_.emplace(regex, match_anywhere(regex, *budget_)).first->second;
+}
+
+StringSet Normalizer::asserted_strings(const Keywords& keywords) {
+  StringSet strings;
+  const auto require = [&](Keyword keyword, const auto& make) {
+    strings = keywords.blame(keyword, [&] {
+      return is_any(strings) ? StringSet(make()) : intersect(strings, make(), *budget_);
+    });
+  };
+  if (keywords.has(Keyword::pattern)) {
+    require(Keyword::pattern, [&] { return pattern(keywords.string(Keyword::pattern)); });
+  }
+  if (options_.formats_bind && keywords.value(Keyword::format).is_string()) {
+    if (const auto known = match_format(keywords.string(Keyword::format))) {
+      require(Keyword::format, [&] { return *known; });
+    }
+  }
+  const Counts lengths = keywords.counts(Keyword::min_length, Keyword::max_length);
+  if (lengths != Counts{}) {
+    require(keywords.has(Keyword::min_length) ? Keyword::min_length : Keyword::max_length,
+            [&] { return StringSet(any_text(), lengths, *budget_); });
+  }
+  return strings;
+}
+
+ArrayShape Normalizer::asserted_array(const Keywords& keywords) {
+  using enum Keyword;
+  ArrayShape array{.counts = keywords.counts(min_items, max_items)};
+  const bool old_tuple = keywords.value(items).is_array();
+  if (old_tuple && keywords.has(prefix_items)) {
+    keywords.refuse(items, "beside 'prefixItems' it must be one schema");
+  }
+  if (const Keyword tuple = old_tuple ? items : prefix_items; keywords.has(tuple)) {
+    keywords.array(tuple);
+    for (const NodeId item : keywords.children(tuple)) array.prefix.push_back(condition_of(item));
+    array.evaluated = static_cast<std::uint32_t>(array.prefix.size());
+  }
+  if (const Keyword rest = old_tuple ? additional_items : items; keywords.has(rest)) {
+    array.rest = condition_of(keywords.child(rest));
+    array.evaluated = unlimited;
+  }
+  if (keywords.flag(unique_items)) array.unique = keywords.node();
+  if (keywords.has(contains)) {
+    const Counts counts = keywords.counts(min_contains, max_contains, {1, unlimited});
+    if (counts.empty()) {
+      array.counts = counts;
+    } else if (counts != Counts{}) {
+      array.contains.push_back({condition_of(keywords.child(contains)), counts});
+    }
+  }
+  return array;
+}
+
+}  // namespace troupe::grammar

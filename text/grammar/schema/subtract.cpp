@@ -1,0 +1,238 @@
+#include "text/grammar/schema/subtract.hpp"
+
+#include <algorithm>
+
+namespace troupe::grammar {
+namespace {
+
+std::vector<Counts> other_counts(Counts counts) {
+  std::vector<Counts> others;
+  if (counts.min > 0) others.push_back({0, counts.min - 1});
+  if (counts.max < unlimited) others.push_back({counts.max + 1, unlimited});
+  return others;
+}
+
+/// A shape less another is the shape narrowed by each way to fail the other.
+class Subtraction {
+ public:
+  Subtraction(const ShapeContext& context, const EmptinessTest& is_empty)
+      : context_(context), conditions_(context.conditions), is_empty_(is_empty) {}
+
+  void from_scalars(Shapes& shapes, const Shapes& other) const {
+    shapes.null &= !other.null;
+    shapes.true_value &= !other.true_value;
+    shapes.false_value &= !other.false_value;
+    for (const NumberShape& numbers : other.numbers) from_numbers(shapes, numbers);
+    if (!other.listed_strings.empty() || !other.strings.empty()) from_strings(shapes, other);
+  }
+
+  /// `member` picks the arrays or the objects.
+  template <class Shape>
+  void from_containers(Shapes& shapes, std::span<const Shapes* const> others,
+                       std::vector<Shape> Shapes::* member) const {
+    std::vector<Shape> all;
+    for (Shape& shape : shapes.*member) {
+      std::vector<Shape> ways;
+      ways.push_back(std::move(shape));
+      for (const Shapes* other : others) {
+        for (const Shape& taken : other->*member) ways = from_each(std::move(ways), taken);
+      }
+      all.insert(all.end(), std::make_move_iterator(ways.begin()),
+                 std::make_move_iterator(ways.end()));
+    }
+    shapes.*member = std::move(all);
+  }
+
+ private:
+  void from_numbers(Shapes& shapes, const NumberShape& taken) const {
+    std::vector<NumberShape> left;
+    for (NumberShape& shape : shapes.numbers) {
+      if (!intersect(shape, taken, context_)) {
+        left.push_back(std::move(shape));
+        continue;
+      }
+      for (NumberTest test : taken.tests) {
+        test.negated = !test.negated;
+        auto narrowed = intersect(shape, NumberShape{test.numbers(), {test}}, context_);
+        if (narrowed) left.push_back(std::move(*narrowed));
+      }
+    }
+    shapes.numbers = std::move(left);
+    if (shapes.numbers.size() > 1) shapes.tidy();
+  }
+
+  void from_strings(Shapes& shapes, const Shapes& other) const {
+    context_.budget.spend(shapes.listed_strings.size() * (1 + 8 * other.strings.size()));
+    std::erase_if(shapes.listed_strings, [&](std::string_view text) {
+      return std::ranges::binary_search(other.listed_strings, text) ||
+             std::ranges::any_of(other.strings,
+                                 [&](const StringSet& set) { return set.holds(text); });
+    });
+    for (const StringSet& taken : other.strings) {
+      if (is_any(taken)) shapes.strings.clear();
+      if (shapes.strings.empty()) return;
+      keep_strings(shapes, {.strings = complement(taken, context_.budget)});
+    }
+    if (shapes.strings.empty() || other.listed_strings.empty()) return;
+    const std::vector<std::string> texts(other.listed_strings.begin(), other.listed_strings.end());
+    const AutomatonPtr unlisted = none_of_texts(texts);
+    context_.budget.spend(unlisted->bytes() / 32);
+    keep_strings(shapes, {.strings = {StringSet(unlisted)}});
+  }
+
+  void keep_strings(Shapes& shapes, const Shapes& kept) const {
+    shapes.strings = intersect(Shapes{.strings = shapes.strings}, kept, context_).strings;
+  }
+
+  template <class Shape>
+  std::vector<Shape> from_each(std::vector<Shape> shapes, const Shape& taken) const {
+    std::vector<Shape> left;
+    std::vector<std::size_t> overlapping;
+    for (std::size_t index = 0; index < shapes.size(); ++index) {
+      if (are_disjoint(shapes[index], taken)) {
+        left.push_back(shapes[index]);
+      } else {
+        overlapping.push_back(index);
+      }
+    }
+    if (overlapping.empty()) return left;
+    // The likeliest ways come first, and so survive the limit.
+    for (const Shape& way : ways_to_fail(taken)) {
+      for (const std::size_t index : overlapping) {
+        narrow_into(left, shapes[index], way);
+        if (left.size() <= max_ways_to_fail) continue;
+        if (context_.bound == Bound::outer) return shapes;
+        left.resize(max_ways_to_fail);
+        return left;
+      }
+    }
+    return left;
+  }
+
+  bool are_disjoint(const ArrayShape& left, const ArrayShape& right) const {
+    const std::optional<ArrayShape> both = intersect(left, right, context_);
+    return !both || surely_empty(*both, conditions_, is_empty_);
+  }
+
+  bool are_disjoint(const ObjectShape& left, const ObjectShape& right) const {
+    context_.budget.spend(2 + left.properties.size() + right.properties.size());
+    if (intersect(left.counts, right.counts).empty()) return true;
+    std::vector<ConditionId> required;
+    for (const ObjectShape* side : {&left, &right}) {
+      for (const ObjectShape::Property& property : side->properties) {
+        if (!property.required) continue;
+        required.push_back(conditions_.both(left.property(property.name, conditions_).condition,
+                                            right.property(property.name, conditions_).condition));
+        if (required.back() == nothing) return true;
+      }
+    }
+    return std::ranges::any_of(required, std::cref(is_empty_));
+  }
+
+  void narrow_into(std::vector<ArrayShape>& out, const ArrayShape& shape,
+                   const ArrayShape& way) const {
+    std::optional<ArrayShape> both = intersect(shape, way, context_);
+    if (both && !surely_empty(*both, conditions_, is_empty_)) out.push_back(std::move(*both));
+  }
+
+  void narrow_into(std::vector<ObjectShape>& out, const ObjectShape& shape,
+                   const ObjectShape& way) const {
+    if (are_disjoint(shape, way)) return;
+    for (ObjectShape& both : intersect(shape, way, context_)) {
+      if (!surely_empty(both, is_empty_)) out.push_back(std::move(both));
+    }
+  }
+
+  std::vector<ArrayShape> ways_to_fail(const ArrayShape& array) const {
+    std::vector<ArrayShape> ways;
+    for (const Counts counts : other_counts(array.counts)) ways.push_back({.counts = counts});
+    const auto size = static_cast<std::uint32_t>(array.prefix.size());
+    for (std::uint32_t index = 0; index < size; ++index) {
+      if (array.prefix[index] == anything) continue;
+      context_.budget.spend(4 + index / 8);
+      ways.push_back({.prefix = std::vector(index, anything), .counts = {index + 1, unlimited}});
+      ways.back().prefix.push_back(conditions_.negate(array.prefix[index]));
+    }
+    if (array.rest == nothing) {
+      ways.push_back({.counts = {size + 1, unlimited}});
+    } else if (array.rest != anything) {
+      ways.push_back({.counts = {size + 1, unlimited},
+                      .contains = {{conditions_.negate(array.rest), {1, unlimited}, size}}});
+    }
+    for (const ArrayShape::Contains& contains : array.contains) {
+      for (const Counts counts : other_counts(contains.counts)) {
+        if (counts.max > 0) {
+          ways.push_back({.contains = {{contains.condition, counts, contains.first}}});
+        } else {
+          ways.push_back({.prefix = std::vector(contains.first, anything),
+                          .rest = conditions_.negate(contains.condition)});
+        }
+      }
+    }
+    // No shape says "two items are equal".
+    if (array.unique && context_.bound == Bound::outer) ways.push_back({.counts = {2, unlimited}});
+    return ways;
+  }
+
+  std::vector<ObjectShape> ways_to_fail(const ObjectShape& object) const {
+    std::vector<ObjectShape> ways;
+    context_.budget.spend(object.properties.size() * (8 + object.every.size()));
+    ObjectShape only_names;  // So that "other keys" keeps its meaning.
+    for (const ObjectShape::Property& property : object.properties) {
+      only_names.properties.push_back({.name = property.name});
+      if (property.required) ways.push_back({.properties = {{property.name, nothing}}});
+    }
+    for (const Counts counts : other_counts(object.counts)) ways.push_back({.counts = counts});
+    for (const ObjectShape::Others& others : object.every) {
+      if (others.condition == anything) continue;
+      ways.push_back(only_names);
+      ways.back().some = {others.keys, conditions_.negate(others.condition)};
+    }
+    for (const ObjectShape::Property& property : object.properties) {
+      if (property.condition == anything) continue;
+      ways.push_back(
+          {.properties = {{property.name, conditions_.negate(property.condition), true}}});
+    }
+    if (object.some) {
+      ways.push_back(only_names);
+      ways.back().every = {{object.some->keys, conditions_.negate(object.some->condition)}};
+    }
+    return ways;
+  }
+
+  const ShapeContext& context_;
+  Conditions& conditions_;
+  const EmptinessTest& is_empty_;
+};
+
+}  // namespace
+
+Shapes subtract(Shapes shapes, std::span<const Shapes* const> others, const ShapeContext& context,
+                const EmptinessTest& is_empty) {
+  const Subtraction subtraction(context, is_empty);
+  context.budget.spend(others.size());
+  for (const Shapes* other : others) subtraction.from_scalars(shapes, *other);
+  subtraction.from_containers(shapes, others, &Shapes::arrays);
+  subtraction.from_containers(shapes, others, &Shapes::objects);
+  shapes.tidy();
+  return shapes;
+}
+
+bool surely_empty(const ArrayShape& array, Conditions& conditions, const EmptinessTest& is_empty) {
+  for (std::size_t index = 0; index < array.counts.min && index <= array.prefix.size(); ++index) {
+    if (is_empty(array.item(index))) return true;
+  }
+  return std::ranges::any_of(array.contains, [&](const ArrayShape::Contains& contains) {
+    return contains.counts.min > 0 && contains.first >= array.prefix.size() &&
+           is_empty(conditions.both(array.rest, contains.condition));
+  });
+}
+
+bool surely_empty(const ObjectShape& object, const EmptinessTest& is_empty) {
+  return (object.some && is_empty(object.some->condition)) ||
+         std::ranges::any_of(object.properties, [&](const ObjectShape::Property& property) {
+           return property.required && is_empty(property.condition);
+         });
+}
+
+}  // namespace troupe::grammar
