@@ -4,10 +4,9 @@
 #include <memory>
 
 #include "gpu/backend.hpp"
+#include "gpu/quant.hpp"
 
 namespace troupe {
-
-enum class Quant { none, q8 };
 
 /// The CPU's kernels. The slower ones are for tests and for ruling out a fault in the fastest.
 enum class KernelChoice { fastest, portable, reference };

@@ -22,7 +22,7 @@ gpu_lib = static_library('gpu',
   'model/config.cpp', 'model/family.cpp', 'model/safetensors.cpp', 'model/tensor.cpp',
   'cpu/attention.cpp', 'cpu/choose_operations.cpp', 'cpu/cpu_backend.cpp', 'cpu/host.cpp',
   'cpu/memory.cpp', 'cpu/paged_cache.cpp', 'cpu/reference_operations.cpp', 'cpu/thread_pool.cpp',
-  'cpu/vector_operations.cpp',
+  'cpu/vector_operations.cpp', 'model/groups.cpp',
   link_with: kernel_libs,
   dependencies: [json_dep, sampling_dep])
 

@@ -50,7 +50,8 @@ void interleave(const std::byte* const* rows, int columns, std::byte* out) {
 
 /// Parts of different types become F32, which holds each of them exactly.
 std::vector<Tensor> with_one_type(std::vector<Tensor> parts) {
-  if (std::ranges::count(parts, parts.front().type, &Tensor::type) != std::ssize(parts)) {
+  if (std::ranges::count(parts, parts.front().type, &Tensor::type) != std::ssize(parts) ||
+      is_quantized(parts.front().type)) {
     for (Tensor& part : parts) part = make_tensor(ElementType::f32, part.rows, to_floats(part));
   }
   return parts;
@@ -58,8 +59,8 @@ std::vector<Tensor> with_one_type(std::vector<Tensor> parts) {
 
 void widen(const RowKernels& kernels, ElementType type, const void* in, int count, float* out) {
   switch (type) {
-    case ElementType::f32:
-      std::memcpy(out, in, count * sizeof(float));
+    default:
+      row_to_floats(type, static_cast<const std::byte*>(in), count, out);
       break;
     case ElementType::f16:
       kernels.widen_f16(in, count, out);
@@ -167,3 +168,11 @@ void PackedMatrix::read_row(int row, float* out) const {
 }
 
 }  // namespace troupe::cpu
+
+std::int64_t troupe::loaded_matrix_bytes(ElementType type, int rows, int columns, Quant quant) {
+  if (quant != Quant::none && !is_quantized(type)) {
+    type = quant == Quant::q8 ? ElementType::q8_0 : ElementType::q4_0;
+  }
+  return cpu::round_up<std::int64_t>(rows, cpu::panel_rows) *
+         cpu::divide_up(columns, block_values(type)) * block_bytes(type);
+}

@@ -1,22 +1,56 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
 
 namespace troupe {
 
-enum class ElementType { f32, f16, bf16 };
+enum class ElementType {
+  f32,
+  f16,
+  bf16,
+  q8_0,
+  q4_0,
+  q4_1,
+  q5_0,
+  q5_1,
+  q4_k,
+  q5_k,
+  q6_k,
+  iq4_nl,
+  iq4_xs
+};
+
+inline constexpr std::array float_types = {ElementType::f32, ElementType::f16, ElementType::bf16};
+inline constexpr std::array quantized_types = {
+    ElementType::q8_0,   ElementType::q4_0,  ElementType::q4_1, ElementType::q5_0,
+    ElementType::q5_1,   ElementType::q4_k,  ElementType::q5_k, ElementType::q6_k,
+    ElementType::iq4_nl, ElementType::iq4_xs};
+
+constexpr bool is_quantized(ElementType type) {
+  return type >= quantized_types.front();
+}
 
 inline constexpr float largest_f16 = 65504;
 
+/// A row is whole blocks: of 1 value for floats, and else of 32 or 256.
+int block_values(ElementType type);
+int block_bytes(ElementType type);
+
+/// Of a type that is not quantised.
 int element_bytes(ElementType type);
 
-/// As safetensors spells it: "BF16".
+/// As safetensors and GGUF spell it: "BF16", "Q4_K".
 std::string_view element_name(ElementType type);
+
+/// The type that GGUF gives this number, if Troupe has it.
+std::optional<ElementType> element_type_from_gguf(std::uint32_t number);
 
 float from_f16(std::uint16_t bits);
 float from_bf16(std::uint16_t bits);
@@ -31,14 +65,24 @@ struct Tensor {
   int columns = 0;
   std::shared_ptr<const std::byte> data;
 
-  std::size_t row_bytes() const { return static_cast<std::size_t>(columns) * element_bytes(type); }
+  std::size_t row_bytes() const {
+    return static_cast<std::size_t>(columns / block_values(type)) * block_bytes(type);
+  }
   const std::byte* row(int index) const { return data.get() + index * row_bytes(); }
   std::span<const std::byte> bytes() const { return {data.get(), rows * row_bytes()}; }
+
+  /// Some of the rows. It shares the bytes, and keeps all of them alive.
+  Tensor slice(int first_row, int count) const {
+    return {type, count, columns, {data, row(first_row)}};
+  }
 };
+
+/// Writes the values of one row.
+void row_to_floats(ElementType type, const std::byte* row, int columns, float* out);
 
 std::vector<float> to_floats(const Tensor& tensor);
 
-/// A tensor that owns `values`. BF16 drops the low bits, and F16 rounds.
+/// A tensor of floats that owns `values`. BF16 drops the low bits, and F16 rounds.
 Tensor make_tensor(ElementType type, int rows, std::span<const float> values);
 
 }  // namespace troupe
