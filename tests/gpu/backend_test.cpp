@@ -123,6 +123,42 @@ TEST_CASE("hundreds of jobs, in any order and sharing outputs, each get their ow
   CHECK(backend->sample({}).empty());
 }
 
+TEST_CASE("jobs that allow few tokens pick as with the whole head, beside any other jobs") {
+  constexpr int vocab_size = 1500;
+  Random random(2);
+  TinyModel model("llama");
+  model.config.set("vocab_size", vocab_size);
+  for (const char* name : {"model.embed_tokens.weight", "lm_head.weight"}) {
+    const int width = model.tensors.at(name).tensor.columns;
+    model.tensors[name] = {
+        json::Array{vocab_size, width},
+        make_tensor(ElementType::bf16, vocab_size, random.normal(vocab_size * width, 0.3F))};
+  }
+  model.save();
+  const auto backend = model.load({.quant = GENERATE(Quant::none, Quant::q8), .threads = 3});
+  const std::vector<float> logits = run_alone(*backend, model.tokens);
+
+  for (const int job_count : {1, 1, 1, 2, 5, 200}) {
+    std::vector masks(job_count, std::vector<std::uint64_t>(vocab_size / 64 + 1));
+    std::vector<SampleJob> jobs;
+    for (std::vector<std::uint64_t>& mask : masks) {
+      const int allowed = std::array{1, 5, 10, 3000}[random.between(0, 3)];
+      for (const TokenId id : random.tokens(allowed, vocab_size)) mask[id / 64] |= 1ULL << id % 64;
+      jobs.push_back({.output = random.between(0, 149),
+                      .params = {.temperature = random.between(0, 2) / 2.0, .top_p = 0.9},
+                      .random = {.seed = jobs.size()},
+                      .allowed = mask});
+      if (random.between(0, 3) == 0) jobs.back().top_logprobs = 1;
+    }
+    const std::vector<SampleResult> results = backend->sample(jobs);
+    for (int index = 0; index < job_count; ++index) {
+      const auto first = logits.begin() + std::ptrdiff_t{jobs[index].output} * vocab_size;
+      std::vector<float> own(first, first + vocab_size);
+      REQUIRE(results[index].value() == sample_logits(own, jobs[index]).value());
+    }
+  }
+}
+
 TEST_CASE("a step outside the capacity is refused") {
   const TinyModel model("llama");
   model.save();

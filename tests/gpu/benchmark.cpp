@@ -63,6 +63,21 @@ void decode(Backend& backend, std::span<Sequence> sequences) {
   step(backend, rows, sequences);
 }
 
+/// As for forced tokens: computes the sequence's last few tokens again, in one row.
+void time_short_rows(Backend& backend, const Sequence& sequence) {
+  fmt::print("ms for a row of");
+  for (const int count : {1, 2, 3, 4, 6, 8, 12, 16}) {
+    const int first = static_cast<int>(sequence.tokens.size()) - count;
+    const ForwardRow row{std::span(sequence.tokens).last(count), first, sequence.pages, 1};
+    Sequence scratch;
+    std::vector<double> times(9);
+    for (double& time : times) time = seconds([&] { step(backend, {&row, 1}, {&scratch, 1}); });
+    std::ranges::sort(times);
+    fmt::print("  {}: {:.1f}", count, 1000 * times[times.size() / 2]);
+  }
+  fmt::print("\n");
+}
+
 void run(const std::vector<std::string>& words) {
   const auto number = [&](std::size_t i, int otherwise) {
     return i < words.size() ? std::stoi(words[i]) : otherwise;
@@ -104,6 +119,7 @@ void run(const std::vector<std::string>& words) {
   fmt::print("decode: {:.1f} tokens/s, reading weights at {:.1f} GB/s\n",
              count * steps / decode_time,
              static_cast<double>(report.weight_bytes_per_step) * steps / decode_time / 1e9);
+  if (steps >= 16) time_short_rows(*backend, sequences.front());
 }
 
 }  // namespace

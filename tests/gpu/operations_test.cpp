@@ -111,6 +111,30 @@ TEST_CASE("products match the reference for every format and remainder") {
   }
 }
 
+TEST_CASE("some of a product's outputs have the bits of the whole, and far ones are skipped") {
+  const Quant quant = GENERATE(Quant::none, Quant::q8);
+  const ElementType type = types[GENERATE(0, 1, 2)];
+  constexpr int rows = 205;
+  constexpr int tokens = 7;
+  Random random(3);
+  const MatrixSource source{.weights = {make_tensor(type, rows, random.normal(rows * 70))}};
+  const Values input = random.normal(tokens * 70);
+  const std::uint64_t wanted[] = {1ULL << 31, 0, 1ULL << 32, 1ULL << 12};
+  for_each_set([&](Operations& set) {
+    const Values whole = project(set, source, quant, input);
+    Guarded in(tokens, input);
+    Guarded out(tokens, rows);
+    set.project_some(*set.load_matrix(source, quant), in.view(), wanted, out.view());
+    const Values some = out.values();
+    for (int index = 0; index < tokens * rows; ++index) {
+      const int row = index % rows;
+      CAPTURE(index);
+      REQUIRE((some[index] == whole[index] || (some[index] == 0 && !allows(wanted, row))));
+      if (row / 64 == 1) REQUIRE(some[index] == 0);
+    }
+  });
+}
+
 TEST_CASE("a product can add to its output, and its parts can differ in type") {
   const Quant quant = GENERATE(Quant::none, Quant::q8);
   Random random(2);

@@ -29,6 +29,16 @@ Logits random_logits(std::mt19937& random, std::size_t size, unsigned levels = 1
   return logits;
 }
 
+/// Bits past the vocabulary are set too, and must not count.
+std::vector<std::uint64_t> random_mask(std::mt19937& random, std::size_t size, unsigned percent) {
+  std::vector<std::uint64_t> mask((size + 63) / 64);
+  for (std::size_t bit = 0; bit < 64 * mask.size(); ++bit) {
+    const bool is_set = bit + 1 >= size || random() % 100 < percent;
+    mask[bit / 64] |= std::uint64_t{is_set} << bit % 64;
+  }
+  return mask;
+}
+
 SampledToken sample(Logits logits, const SampleJob& job) {
   return sample_logits(logits, job).value();
 }
@@ -51,6 +61,9 @@ std::vector<double> reference(Logits logits, const SampleJob& job) {
                                        params.presence_penalty * std::min(count, 1));
   }
   for (const TokenId token : job.banned) logits[token] = -infinity;
+  for (TokenId token = 0; !job.allowed.empty() && token < std::ssize(logits); ++token) {
+    if (!allows(job.allowed, token)) logits[token] = -infinity;
+  }
 
   const Ids order = sorted_ids(logits);
   std::vector<double> weights;
@@ -171,6 +184,47 @@ TEST_CASE("draws follow a sorting reference under random settings") {
         .params = params, .random = {random()}, .bias = bias, .seen = seen, .banned = banned};
     check_draws(logits, job, reference(logits, job), 4000);
   }
+}
+
+TEST_CASE("a mask comes after bias and penalties, and before temperature, top-k and top-p") {
+  std::mt19937 random(7);
+  const auto one_of = [&random](auto... values) {
+    return std::array{values...}[random() % sizeof...(values)];
+  };
+  for (int round = 0; round < 60; ++round) {
+    INFO("round " << round);
+    const int size = one_of(5, 64, 129, 700, 2500);
+    const Logits logits = random_logits(random, size, one_of(4U, 1U << 20));
+    const auto mask = random_mask(random, size, one_of(0U, 1U, 50U, 97U));
+    const std::vector<LogitBias> bias{{0, 100}, {1, one_of(0.F, -9.F)}};
+    const std::vector<SeenToken> seen{{2, 1}, {size - 1, 3}};
+    const SamplingParams params{one_of(0.1, 1.0, 3.0), one_of(0, 1, 2, 40), one_of(1.0, 0.517),
+                                one_of(0.0, 0.05), one_of(1.0, 1.25)};
+    const SampleJob job{.params = params,
+                        .random = {random()},
+                        .bias = std::span(bias).last(one_of(0, 1, 2)),
+                        .seen = seen,
+                        .allowed = mask};
+    check_draws(logits, job, reference(logits, job), 2000);
+  }
+}
+
+TEST_CASE("under a mask, logprobs are the raw model's and forbidden logits change no pick") {
+  std::mt19937 random(8);
+  Logits logits = random_logits(random, 1000);
+  const auto mask = random_mask(random, logits.size(), 3);
+  Logits partial = logits;
+  for (TokenId token = 0; token < 1000; ++token) partial[token] *= allows(mask, token);
+  const Logits before = logits;
+  for (std::uint64_t seed = 0; seed < 50; ++seed) {
+    SampleJob job{.params = {.top_p = 0.8}, .random = {seed}, .allowed = mask};
+    const TokenId token = sample(partial, job).token;
+    job.top_logprobs = 3;
+    REQUIRE(sample_logits(logits, job) == sample(logits, {.given = token, .top_logprobs = 3}));
+    REQUIRE(logits == before);
+  }
+  const std::vector<std::uint64_t> nothing(mask.size());
+  CHECK_FALSE(sample_logits(logits, {.allowed = nothing}));
 }
 
 TEST_CASE("each field of the key gives independent draws") {
