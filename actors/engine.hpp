@@ -23,11 +23,17 @@ struct EngineOptions {
   double tpot_target_ms = 100;   // Prompts are read in chunks that keep others' steps this short.
   double ttft_target_ms = 2000;  // Only counted against, in the metrics.
   int stream_credit = 256;       // Tokens that a paced choice may run ahead of its reader.
+  int grammar_cache_mb = 128;    // Half for compiled grammars, and half for token masks.
+  /// A step's work on masks that are not cached, in units of about 20 ns.
+  std::int64_t mask_budget_per_step = 250'000;
   std::shared_ptr<const Clock> clock = std::make_shared<Clock>();
   /// Called once, on an engine thread, when the engine cannot go on. Open requests get `Failed`.
   std::function<void(const std::string& reason)> on_failure;
   /// Called on an engine thread for each request that ends. It must not block.
   std::function<void(const RequestRecord&)> on_record;
+
+  std::size_t compiled_cache_bytes() const { return grammar_cache_mb * std::size_t{500'000}; }
+  std::size_t mask_cache_bytes() const { return compiled_cache_bytes(); }
 };
 
 struct ModelInfo {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -11,6 +12,9 @@
 // references into either.
 
 namespace troupe {
+namespace grammar {
+class Grammar;
+}
 
 using SequenceId = std::uint64_t;
 
@@ -23,6 +27,24 @@ struct SamplingSpec {
   std::vector<TokenId> stop_ids;  // Each ends the sequence; banned for the first `min_tokens`.
   int min_tokens = 0;
   std::optional<int> top_logprobs;
+  /// Immutable and shared. With one, the executor decides when the sequence ends.
+  std::shared_ptr<const grammar::Grammar> grammar;
+};
+
+enum class SequenceEnd {
+  stop_token,
+  grammar_complete,  // Nothing may follow, so no end token is picked.
+  length,
+  cancelled,
+  failed,
+};
+
+/// Why a sequence failed.
+enum class Fault {
+  nothing_to_pick,  // The logits are not finite, or every token is banned.
+  unspellable,      // No token of the vocabulary continues the grammar.
+  mask_too_large,
+  matcher_failed,
 };
 
 /// Comes with a sequence's first row. Its sampler then lives through preemptions until it ends.
@@ -42,6 +64,7 @@ struct PlanRow {
   int output_count = 0;         // The last this many tokens give an output.
   std::vector<TokenId> scored;  // Prompt tokens that the first outputs score.
   bool samples = false;         // The last output picks a token.
+  int token_limit = 1;          // The most tokens that its sequence can take from it.
 
   int size() const { return tokens.empty() ? 1 : static_cast<int>(tokens.size()); }
 };
@@ -55,16 +78,25 @@ struct StepPlan {
 struct RowResult {
   int rejected_drafts = 0;           // The row's last this many positions do not count as computed.
   std::vector<SampledToken> tokens;  // Accepted drafts, then the sample, then forced tokens.
-  int forced_count = 0;
-  std::vector<TokenId> drafts;  // Guesses at what follows `tokens`.
+  /// Guesses at what follows `tokens`, or forced tokens that wait for their logprobs.
+  std::vector<TokenId> drafts;
   std::vector<SampledToken> prompt_scores;
-  bool failed = false;  // No token could be picked.
+  std::optional<SequenceEnd> end;  // After `tokens`: a failure, or an end under a grammar.
+  Fault fault = Fault::nothing_to_pick;
+  bool sat_out = false;  // Its mask is not ready, so none of it was computed.
+  Duration grammar_time{};
+
+  void fail(Fault cause) {
+    end = SequenceEnd::failed;
+    fault = cause;
+  }
 };
 
 struct StepResult {
   std::vector<RowResult> rows;  // One for each of the plan's, in its order.
   TimePoint started_at;
   TimePoint finished_at;
+  std::size_t mask_cache_bytes = 0;
 };
 
 }  // namespace troupe

@@ -22,6 +22,7 @@ using Names = std::span<const std::string_view>;
 
 constexpr std::array<std::string_view, 3> transport_names{"http", "sse", "websocket"};
 constexpr std::array<std::string_view, 3> finish_names{"stop", "length", "abort"};
+constexpr std::array<std::string_view, 2> cache_part_names{"grammars", "masks"};
 
 /// Registers series that all carry the model's name.
 class Catalogue {
@@ -128,6 +129,24 @@ struct Metrics::Series {
   Counter& cpu = all.counter("troupe:process_cpu_seconds_total", "User and system CPU time.");
   Gauge& memory = all.gauge("troupe:process_resident_memory_bytes", "Resident memory.");
 
+  std::vector<Counter*> compilations =
+      all.each<Counter>("troupe:grammar_compilations_total", "Grammars' compilations, by outcome.",
+                        "outcome", compile_outcome_names);
+  Histogram& compile_time =
+      all.seconds("troupe:grammar_compile_time_seconds", "One compilation, with any outcome.");
+  Counter& grammar_hits = all.counter("troupe:grammar_cache_hits_total",
+                                      "Requests whose grammar was cached, or being compiled.");
+  Gauge& grammar_waiting =
+      all.gauge("troupe:grammar_requests_waiting", "Requests that wait for a compilation.");
+  std::vector<Gauge*> grammar_bytes = all.each<Gauge>(
+      "troupe:grammar_cache_bytes", "The grammar cache's size, by part.", "part", cache_part_names);
+  Counter& mask_time = all.counter("troupe:grammar_mask_seconds_total",
+                                   "Steps' time on token masks and on finding forced tokens.");
+  Counter& forced =
+      all.counter("troupe:grammar_forced_tokens_total", "Generated tokens that a grammar forced.");
+  Counter& sat_out = all.counter("troupe:grammar_rows_sat_out_total",
+                                 "Times that a sequence missed a step for want of its mask.");
+
   void observe_finished(const RequestRecord& record);
 };
 
@@ -139,7 +158,7 @@ void Metrics::Series::observe_finished(const RequestRecord& record) {
   if (timings.tpot) tpot.Observe(to_seconds(*timings.tpot));
 
   const Duration first_token = timings.ttft.value_or(timings.total);
-  queue.Observe(to_seconds(record.first_step - timings.phases[Phase::prepare]));
+  queue.Observe(to_seconds(record.first_step - record.ready));
   prefill.Observe(to_seconds(first_token - record.first_step));
   decode.Observe(to_seconds(timings.total - first_token));
   inference.Observe(to_seconds(timings.total - record.first_step));
@@ -178,6 +197,21 @@ void Metrics::observe(const SchedulerReport& report) {
   series.running.Set(report.running);
   series.waiting.Set(report.waiting);
   series.kv_usage.Set(report.kv_usage);
+  series.mask_time.Increment(to_seconds(report.grammar_time));
+  series.forced.Increment(report.forced_tokens);
+  series.sat_out.Increment(report.rows_sat_out);
+  series.grammar_bytes[1]->Set(static_cast<double>(report.mask_cache_bytes));
+}
+
+void Metrics::observe(const GrammarReport& report) {
+  Series& series = *series_;
+  for (const auto& compilation : report.compilations) {
+    series.compilations[static_cast<int>(compilation.outcome)]->Increment();
+    series.compile_time.Observe(to_seconds(compilation.duration));
+  }
+  series.grammar_hits.Increment(report.cache_hits);
+  series.grammar_waiting.Set(report.waiting_requests);
+  series.grammar_bytes[0]->Set(static_cast<double>(report.cache_bytes));
 }
 
 void Metrics::observe_first_token(Duration ttft) {

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "metrics/grammar_report.hpp"
 #include "metrics/request_record.hpp"
 #include "metrics/scheduler_report.hpp"
 #include "metrics/transport.hpp"
@@ -25,6 +26,7 @@ class Metrics {
   ~Metrics();
 
   void observe(const SchedulerReport& report);
+  void observe(const GrammarReport& report);
   /// Apart from the record, so that a long reply's TTFT shows when it happens.
   void observe_first_token(Duration ttft);
   void observe(const RequestRecord& record);

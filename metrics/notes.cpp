@@ -40,18 +40,20 @@ void note_ending(const ChoiceFacts& facts, std::vector<Note>& notes) {
                                               "its end token a probability of {:.3g}%. {}",
                                               100 * *facts.early_end_probability, remedy)});
   }
+  const char* incomplete =
+      facts.constrained ? ", so it is incomplete and may not fit its schema or grammar" : "";
   if (facts.cut_by == ChoiceFacts::Limit::max_tokens) {
     notes.push_back({"truncated", fmt::format("The reply was cut at the request's token limit of "
-                                              "{}. Raise max_tokens (max_output_tokens on "
+                                              "{}{}. Raise max_tokens (max_output_tokens on "
                                               "/v1/responses) to let it finish.",
-                                              facts.generated_tokens)});
+                                              facts.generated_tokens, incomplete)});
   }
   if (facts.cut_by == ChoiceFacts::Limit::context) {
     notes.push_back(
-        {"truncated", fmt::format("The reply was cut because the context of {} tokens is full. "
+        {"truncated", fmt::format("The reply was cut because the context of {} tokens is full{}. "
                                   "Shorten the prompt, or raise --max-model-len and "
                                   "--kv-cache-tokens if the model allows.",
-                                  facts.context_tokens)});
+                                  facts.context_tokens, incomplete)});
   }
 }
 
@@ -59,6 +61,14 @@ void note_waits(const Timings& timings, const ChoiceFacts& facts, std::vector<No
   const auto notable = [&](Phase phase) {
     return took(timings, phase, noticeable_wait, notable_share);
   };
+  if (notable(Phase::grammar)) {
+    notes.push_back(
+        {"slow_grammar",
+         fmt::format("Compiling its grammar and finding the allowed tokens took {}. Both are "
+                     "cached, so the same schema is quicker next time; if it is not, make it "
+                     "simpler or raise --grammar-cache-mb.",
+                     spent(timings, Phase::grammar))});
+  }
   if (notable(Phase::queue)) {
     notes.push_back(
         {"queued", fmt::format("It waited {} behind other requests: for their prompts, or for "

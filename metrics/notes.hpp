@@ -16,6 +16,7 @@ struct ChoiceFacts {
   int generated_tokens = 0;
   std::optional<double> early_end_probability;  // Set when the model ended before any text.
   bool raw_prompt_for_chat_model = false;
+  bool constrained = false;  // By a schema or another grammar.
   Limit cut_by = Limit::none;
   int preemptions = 0;
   double bytes_per_token = 0;        // Weights and KV that one decoding step reads.

@@ -23,6 +23,7 @@ struct RequestRecord {
   std::vector<std::string> finish_reasons;  // One for each choice that ended: stop, length, abort.
   int prompt_tokens = 0;
   int completion_tokens = 0;
+  Duration ready{};       // What it spent on its prompt's tokens and on compiling its grammar.
   Duration first_step{};  // From its arrival until the first step that computed any of it.
   Timings timings;
 };

@@ -22,10 +22,14 @@ struct SchedulerReport {
   int drafted_tokens = 0;
   int accepted_tokens = 0;
   int preemptions = 0;
+  int forced_tokens = 0;
+  int rows_sat_out = 0;
+  Duration grammar_time{};  // In steps.
 
   int running = 0;
   int waiting = 0;
   double kv_usage = 0;  // The share of pages that sequences hold.
+  std::size_t mask_cache_bytes = 0;
 };
 
 }  // namespace troupe

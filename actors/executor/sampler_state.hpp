@@ -18,6 +18,8 @@ class SamplerState {
 
   void accept(TokenId token);
   TokenId last_token() const { return last_token_; }
+  int generated() const { return generated_; }
+  const SamplingSpec& spec() const { return spec_; }
 
  private:
   SeenToken& seen(TokenId token);

@@ -18,13 +18,14 @@ Delta Choice::take(SequenceUpdate update, TimePoint now) {
   Delta delta{.choice = index_, .prompt_scores = std::move(update.prompt_scores)};
   for (SampledToken& sampled : update.tokens) {
     ++generated_;
+    forced_ += sampled.forced;
     const bool is_stop = update.end == SequenceEnd::stop_token && &sampled == &update.tokens.back();
     if (!is_stop || request_->include_stop_str_in_output) {
       const std::string text = detokenizer_.push(sampled.token);
       wrote_text_ |= !is_stop && text.find_first_not_of(" \t\r\n") != std::string::npos;
       append_text(delta.text, text);
     }
-    last_logprob_ = sampled.logprob;
+    if (is_stop) end_logprob_ = sampled.logprob;
     if (!request_->top_logprobs) sampled.logprob.reset();
     delta.tokens.push_back(std::move(sampled));
     if (stops_.matched()) break;
@@ -52,6 +53,7 @@ void Choice::append_text(std::string& out, const std::string& text) {
 
 Finish Choice::finish_for(SequenceEnd end, const Delta& delta) const {
   if (end == SequenceEnd::length) return {FinishReason::length};
+  if (end == SequenceEnd::grammar_complete) return {FinishReason::stop};
   if (end != SequenceEnd::stop_token) return {FinishReason::cancelled};
   const TokenId token = delta.tokens.back().token;
   if (std::ranges::count(request_->stop_token_ids, token) > 0) return {FinishReason::stop, token};
@@ -63,7 +65,7 @@ Timings Choice::timings(TimePoint now) const {
   timeline.charge(Phase::overhead, now);
   Timings timings{.total = timeline.total(),
                   .phases = timeline.phases(),
-                  .forced_tokens = account_.forced_tokens,
+                  .forced_tokens = forced_,
                   .drafted_tokens = account_.drafted_tokens,
                   .accepted_tokens = account_.accepted_tokens};
   if (first_token_at_) timings.ttft = *first_token_at_ - timeline.start();
@@ -79,6 +81,7 @@ ChoiceFacts Choice::facts() const {
       .generated_tokens = generated_,
       .raw_prompt_for_chat_model = model_->text.format.chat_template &&
                                    !std::holds_alternative<Conversation>(request_->prompt),
+      .constrained = request_->constraint != nullptr,
       .preemptions = account_.preemptions,
       .bytes_per_token = static_cast<double>(device.weight_bytes_per_step) +
                          static_cast<double>(device.kv_bytes_per_token) * mean_context,
@@ -88,11 +91,12 @@ ChoiceFacts Choice::facts() const {
 
   const bool model_ended = finish_->reason == FinishReason::stop &&
                            std::holds_alternative<std::monostate>(finish_->stop_reason);
-  if (model_ended && !wrote_text_ && last_logprob_) {
-    facts.early_end_probability = std::exp(*last_logprob_);
+  if (model_ended && !wrote_text_ && end_logprob_) {
+    facts.early_end_probability = std::exp(*end_logprob_);
   }
   // With `ignore_eos` or no reply asked for, the limit is the only way to end: no surprise.
-  if (finish_->reason == FinishReason::length && generated_ > 0 && !request_->ignore_eos) {
+  const bool could_end = !request_->ignore_eos || facts.constrained;
+  if (finish_->reason == FinishReason::length && generated_ > 0 && could_end) {
     facts.cut_by = prompt_tokens_ + generated_ == model_->max_model_len
                        ? ChoiceFacts::Limit::context
                        : ChoiceFacts::Limit::max_tokens;

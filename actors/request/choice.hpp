@@ -38,8 +38,9 @@ class Choice {
   Detokenizer detokenizer_;
   StopStrings stops_;
   int generated_ = 0;
-  bool wrote_text_ = false;  // Anything but white space.
-  std::optional<float> last_logprob_;
+  int forced_ = 0;
+  bool wrote_text_ = false;           // Anything but white space.
+  std::optional<float> end_logprob_;  // Of the stop id that ended it.
   std::optional<TimePoint> first_token_at_;
   TimePoint last_token_at_;
   std::optional<Finish> finish_;

@@ -6,6 +6,7 @@
 #include <limits>
 #include <random>
 
+#include "text/grammar/compile.hpp"
 #include "text/utf8.hpp"
 
 namespace troupe {
@@ -184,6 +185,49 @@ Engine::Tokenized tokenize_prompt(const Prompt& prompt, std::optional<bool> add_
   return std::get<std::vector<TokenId>>(prompt);
 }
 
+CompileResult compile_grammar(const CompileJob& job, const Clock& clock) {
+  const TimePoint start = clock.now();
+  CompileResult result{.id = job.id};
+  try {
+    result.grammar = grammar::compile(*job.constraint, job.stop.get());
+    result.grammar_bytes = result.grammar->bytes();
+  } catch (const grammar::Refusal& refusal) {
+    result.outcome = CompileOutcome::refused;
+    result.error = invalid(refusal.field, refusal.what(), "invalid_grammar");
+  } catch (const grammar::Cancelled&) {
+    result.outcome = CompileOutcome::cancelled;
+  } catch (const std::exception& error) {
+    result.outcome = CompileOutcome::failed;
+    result.error = {RequestError::Kind::internal, "internal_error",
+                    fmt::format("The grammar could not be compiled: {}", error.what())};
+  }
+  result.took = clock.now() - start;
+  return result;
+}
+
+// Sending a request again would not mend its grammar, so those faults are the client's.
+RequestError describe_fault(Fault fault, const std::string& field) {
+  switch (fault) {
+    case Fault::unspellable:
+      return invalid(field,
+                     "The grammar needs text that no token of this model's vocabulary spells.",
+                     "grammar_unspellable");
+    case Fault::mask_too_large:
+      return invalid(field,
+                     "Finding the tokens that the grammar allows takes more memory than the server "
+                     "keeps for that. Make it simpler, or raise --grammar-cache-mb.",
+                     "grammar_too_large");
+    case Fault::matcher_failed:
+      return {RequestError::Kind::internal, "generation_failed",
+              "The server failed to follow the grammar."};
+    case Fault::nothing_to_pick:
+      break;
+  }
+  return {RequestError::Kind::internal, "generation_failed",
+          "No token could be picked: the model's output was not finite, or the request allows no "
+          "token."};
+}
+
 std::variant<SequenceSpec, RequestError> specify_sequence(const Request& request,
                                                           std::vector<TokenId> prompt,
                                                           const ModelInfo& model) {
@@ -198,6 +242,7 @@ std::variant<SequenceSpec, RequestError> specify_sequence(const Request& request
       .max_tokens = request.max_tokens.value_or(model.max_model_len - prompt_tokens),
       .sampling = specify_sampling(request, model.text),
       .score_prompt = request.score_prompt && request.top_logprobs,
+      .may_jump = request.constraint != nullptr,
       .priority = request.priority,
       .cache_salt = request.cache_salt};
 }

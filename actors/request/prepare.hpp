@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "actors/engine.hpp"
+#include "actors/request/grammar_desk.hpp"
 #include "actors/scheduler/sequence.hpp"
 
 namespace troupe {
@@ -24,6 +25,12 @@ std::optional<RequestError> check_fields(const Request& request, const ModelInfo
 /// Applies the chat template and the tokenizer. This is the slow part.
 Engine::Tokenized tokenize_prompt(const Prompt& prompt, std::optional<bool> add_special_tokens,
                                   const ModelInfo& model);
+
+/// Runs on any thread, and throws nothing.
+CompileResult compile_grammar(const CompileJob& job, const Clock& clock);
+
+/// What a request says when one of its sequences fails. `field` is its constraint's.
+RequestError describe_fault(Fault fault, const std::string& field);
 
 /// What the choices of one prompt share, if it and their replies fit the context.
 std::variant<SequenceSpec, RequestError> specify_sequence(const Request& request,

@@ -15,6 +15,10 @@ Reply::Reply(const Request& request, const ModelInfo& model)
   timeline_.charge(Phase::queue, timeline_.start() + request.held_for);
 }
 
+void Reply::await_grammar(TimePoint now) {
+  timeline_.enter(Phase::grammar, now);
+}
+
 Timeline Reply::admit(const std::vector<std::vector<TokenId>>& prompts, TimePoint now) {
   for (const std::vector<TokenId>& prompt : prompts) {
     const int size = static_cast<int>(prompt.size());
@@ -71,9 +75,11 @@ RequestRecord Reply::record(const RequestError* error, TimePoint now) const {
     record.timings.cached_tokens = usage().cached_tokens;
     record.timings.notes = derive_notes(record.timings, facts);
     record.first_step = latest.account().first_step_at.value_or(now) - timeline_.start();
+    record.ready = timeline_.total() - request_->held_for;
   } else {
     Timeline timeline = timeline_;
-    timeline.charge(is_admitted() ? Phase::queue : Phase::prepare, now);
+    if (is_admitted()) timeline.charge(Phase::queue, now);
+    timeline.enter(Phase::overhead, now);
     record.timings = {.total = timeline.total(), .phases = timeline.phases()};
   }
   return record;

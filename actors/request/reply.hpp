@@ -14,7 +14,9 @@ class Reply {
   /// The request and the model must outlive this object. `received_at` is set.
   Reply(const Request& request, const ModelInfo& model);
 
-  /// The prompts are ready. Returns the timeline that each choice goes on from.
+  /// The prompts are ready, and the grammar is not.
+  void await_grammar(TimePoint now);
+  /// All is ready. Returns the timeline that each choice goes on from.
   Timeline admit(const std::vector<std::vector<TokenId>>& prompts, TimePoint now);
   bool is_admitted() const { return !choices_.empty(); }
 

@@ -88,8 +88,7 @@ void Scheduler::plan_decoding_row(NextStep& step, Sequence& sequence) {
     // Drafts take only what is spare: nobody is preempted for a guess.
     const int pages = static_cast<int>(sequence.pages.size()) + pool_.available();
     row.draft_count =
-        std::min({static_cast<int>(sequence.drafts.size()),
-                  sequence.spec.max_tokens - sequence.generated() - 1,
+        std::min({static_cast<int>(sequence.drafts.size()), sequence.token_limit() - 1,
                   token_room(step) - row.size(), pages * config_.capacity.page_tokens - end});
     row.tokens.insert(row.tokens.end(), sequence.drafts.begin(),
                       sequence.drafts.begin() + row.draft_count);
@@ -143,26 +142,32 @@ int Scheduler::affordable_tokens(const NextStep& step, const Sequence& sequence)
   return least;
 }
 
+void Scheduler::StepInFlight::count(const RowInFlight& row) {
+  work = work + row.work;
+  if (!row.reads_prompt) return;
+  prompt_tokens += static_cast<int>(row.work.tokens);
+  Work& requests_prompts = prompt_work[row.sequence->request()];
+  requests_prompts = requests_prompts + row.work;
+}
+
 void Scheduler::add_row(NextStep& step, Sequence& sequence, PlanRow row) {
   row.id = sequence.spec.id;
   row.first_position = sequence.scheduled;
+  row.token_limit = sequence.token_limit();
   const int end = row.first_position + row.size();
   row.pages.assign(sequence.pages.begin(), sequence.pages.begin() + pages_for(end));
 
   const Work work = Work::of_row(row.first_position, row.size(), row.output_count);
   const RowInFlight flight{.sequence = &sequence,
+                           .work = work,
+                           .reads_prompt = sequence.is_reading(),
                            .end_position = end,
                            .draft_count = row.draft_count,
                            .samples = row.samples,
                            .phase = row.first_position < sequence.lost_until      ? Phase::preempted
                                     : row.first_position < sequence.prompt_size() ? Phase::prefill
                                                                                   : Phase::decode};
-  step.flight.work = step.flight.work + work;
-  if (sequence.is_reading()) {
-    step.flight.prompt_tokens += row.size();
-    Work& requests_prompts = step.flight.prompt_work[sequence.request()];
-    requests_prompts = requests_prompts + work;
-  }
+  step.flight.count(flight);
   step.flight.rows.push_back(flight);
 
   if (!std::exchange(sequence.started, true)) {

@@ -59,15 +59,7 @@ std::optional<SequenceUpdate> Scheduler::cancel(SequenceId id, TimePoint now) {
 }
 
 std::vector<SequenceUpdate> Scheduler::complete(StepResult result, TimePoint now) {
-  check(!in_flight_.empty(), "a step is in flight");
-  const StepInFlight step = std::move(in_flight_.front());
-  in_flight_.pop_front();
-  check(result.rows.size() == step.rows.size(), "each row has a result");
-
-  const Duration took = result.finished_at - result.started_at;
-  costs_.observe(step.work, took);
-  report_.steps.push_back({took, static_cast<int>(step.work.tokens)});
-
+  const StepInFlight step = measure_step(result);
   std::vector<SequenceUpdate> updates;
   for (std::size_t index = 0; index < step.rows.size(); ++index) {
     const RowInFlight& row = step.rows[index];
@@ -75,7 +67,7 @@ std::vector<SequenceUpdate> Scheduler::complete(StepResult result, TimePoint now
     --sequence.rows_in_flight;
     sequence.samples_in_flight -= row.samples;
     if (!sequence.ended) {
-      charge_row(step, row, result);
+      charge_row(step, index, result);
       if (auto update = apply(row, std::move(result.rows[index]), now)) {
         updates.push_back(std::move(*update));
       }
@@ -87,22 +79,48 @@ std::vector<SequenceUpdate> Scheduler::complete(StepResult result, TimePoint now
   return updates;
 }
 
+/// Takes the oldest step in flight, and counts only the work that the device did in it.
+Scheduler::StepInFlight Scheduler::measure_step(const StepResult& result) {
+  check(!in_flight_.empty(), "a step is in flight");
+  const Duration took = result.finished_at - result.started_at;
+  StepInFlight step{.rows = std::move(in_flight_.front().rows), .device_time = took};
+  in_flight_.pop_front();
+  check(result.rows.size() == step.rows.size(), "each row has a result");
+
+  for (std::size_t index = 0; index < step.rows.size(); ++index) {
+    const RowResult& row = result.rows[index];
+    if (!row.sat_out) step.count(step.rows[index]);
+    step.device_time -= row.grammar_time;
+    report_.grammar_time += row.grammar_time;
+    report_.rows_sat_out += row.sat_out;
+  }
+  mask_cache_bytes_ = result.mask_cache_bytes;
+  if (step.work.tokens > 0) {
+    costs_.observe(step.work, step.device_time);
+    report_.steps.push_back({took, static_cast<int>(step.work.tokens)});
+  }
+  return step;
+}
+
 // A sequence that waits while its own request's prompt is read is not queueing behind anybody.
-void Scheduler::charge_row(const StepInFlight& step, const RowInFlight& row,
-                           const StepResult& result) {
-  charge_step(*row.sequence, row.phase, step, result);
+void Scheduler::charge_row(const StepInFlight& step, std::size_t index, const StepResult& result) {
+  const RowInFlight& row = step.rows[index];
+  const RowResult& own = result.rows[index];
+  const Duration grammar_time =
+      own.sat_out ? result.finished_at - result.started_at : own.grammar_time;
+  charge_step(*row.sequence, row.phase, step, result, grammar_time);
   if (row.phase != Phase::prefill) return;
   for (auto next = waiting_.upper_bound(row.sequence);
        next != waiting_.end() && (*next)->request() == row.sequence->request(); ++next) {
-    if (!(*next)->started) charge_step(**next, Phase::prefill, step, result);
+    if (!(*next)->started) charge_step(**next, Phase::prefill, step, result, grammar_time);
   }
 }
 
 void Scheduler::charge_step(Sequence& sequence, Phase phase, const StepInFlight& step,
-                            const StepResult& result) {
+                            const StepResult& result, Duration grammar_time) {
   const auto share_of = [&](const Work& work) {
     const double share = costs_.added_seconds(work) / costs_.step_seconds(step.work);
-    return std::chrono::duration_cast<Duration>((result.finished_at - result.started_at) * share);
+    return std::chrono::duration_cast<Duration>(step.device_time * share);
   };
   Duration others_prompts{};
   Duration siblings_prompts{};
@@ -113,26 +131,35 @@ void Scheduler::charge_step(Sequence& sequence, Phase phase, const StepInFlight&
   Timeline& timeline = sequence.account.timeline;
   timeline.charge(Phase::queue, last_step_finished_at_);
   timeline.charge(Phase::overhead, result.started_at);
-  timeline.charge(Phase::interference, result.started_at + others_prompts);
-  if (phase == Phase::decode) {
-    timeline.charge(Phase::prefill, result.started_at + others_prompts + siblings_prompts);
-  }
+  TimePoint until = result.started_at;
+  const auto charge_next = [&](Phase part, Duration length) {
+    until = std::min(until + length, result.finished_at);
+    timeline.charge(part, until);
+  };
+  charge_next(Phase::grammar, grammar_time);
+  charge_next(Phase::interference, others_prompts);
+  if (phase == Phase::decode) charge_next(Phase::prefill, siblings_prompts);
   timeline.charge(phase, result.finished_at);
 }
 
 std::optional<SequenceUpdate> Scheduler::apply(const RowInFlight& row, RowResult result,
                                                TimePoint now) {
   Sequence& sequence = *row.sequence;
-  SequenceUpdate update{.id = sequence.spec.id};
-  if (result.failed) {
+  if (result.sat_out) {
+    sequence.scheduled -= static_cast<int>(row.work.tokens);
+    return std::nullopt;
+  }
+  SequenceUpdate update{.id = sequence.spec.id, .fault = result.fault};
+  if (result.end == SequenceEnd::failed) {
     update.end = SequenceEnd::failed;
   } else {
     sequence.computed = row.end_position - result.rejected_drafts;
     sequence.scheduled -= result.rejected_drafts;
-    sequence.account.drafted_tokens += row.draft_count;
-    sequence.account.accepted_tokens += row.draft_count - result.rejected_drafts;
-    report_.drafted_tokens += row.draft_count;
-    report_.accepted_tokens += row.draft_count - result.rejected_drafts;
+    const int guesses = result.tokens.empty() || result.tokens[0].forced ? 0 : row.draft_count;
+    sequence.account.drafted_tokens += guesses;
+    sequence.account.accepted_tokens += guesses - result.rejected_drafts;
+    report_.drafted_tokens += guesses;
+    report_.accepted_tokens += guesses - result.rejected_drafts;
     std::ranges::move(result.prompt_scores, std::back_inserter(sequence.prompt_scores));
 
     if (sequence.generated() == 0 && sequence.computed == sequence.prompt_size()) {
@@ -155,11 +182,12 @@ std::optional<SequenceUpdate> Scheduler::apply(const RowInFlight& row, RowResult
 
 void Scheduler::append_tokens(Sequence& sequence, RowResult& result, SequenceUpdate& update,
                               TimePoint now) {
-  check(!result.tokens.empty(), "a row that samples brings a token");
-  const int unforced = static_cast<int>(result.tokens.size()) - result.forced_count;
+  check(!result.tokens.empty() || result.end, "a row that samples brings a token or an end");
+  const SamplingSpec& sampling = sequence.spec.sampling;
   for (SampledToken& sampled : result.tokens) {
     sequence.tokens.push_back(sampled.token);
-    if (std::ranges::count(sequence.spec.sampling.stop_ids, sampled.token) > 0) {
+    report_.forced_tokens += sampled.forced;
+    if (!sampling.grammar && std::ranges::count(sampling.stop_ids, sampled.token) > 0) {
       update.end = SequenceEnd::stop_token;
     } else if (sequence.generated() == sequence.spec.max_tokens) {
       update.end = SequenceEnd::length;
@@ -168,8 +196,10 @@ void Scheduler::append_tokens(Sequence& sequence, RowResult& result, SequenceUpd
     if (update.end) break;
   }
   const int count = static_cast<int>(update.tokens.size());
+  // An output that is whole at its very last token was not cut.
+  if (result.end && count == std::ssize(result.tokens)) update.end = result.end;
+  if (count == 0) return;
   sequence.drafts = std::move(result.drafts);
-  sequence.account.forced_tokens += std::max(0, count - unforced);
   if (sequence.spec.credit) *sequence.spec.credit -= count;
   report_.generated_tokens += count;
   if (sequence.last_token_at) report_.token_gaps.push_back(now - *sequence.last_token_at);
@@ -218,6 +248,7 @@ void Scheduler::settle(Sequence& sequence, TimePoint now) {
 SchedulerReport Scheduler::take_report() {
   report_.running = static_cast<int>(running_.size());
   report_.waiting = static_cast<int>(waiting_.size());
+  report_.mask_cache_bytes = mask_cache_bytes_;
   report_.kv_usage = 1 - static_cast<double>(pool_.available()) / pool_.size();
   return std::exchange(report_, {});
 }

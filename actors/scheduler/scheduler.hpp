@@ -44,6 +44,8 @@ class Scheduler {
  private:
   struct RowInFlight {
     Sequence* sequence = nullptr;
+    Work work;
+    bool reads_prompt = false;
     int end_position = 0;
     int draft_count = 0;
     bool samples = false;
@@ -55,6 +57,9 @@ class Scheduler {
     Work work;
     int prompt_tokens = 0;
     std::map<SequenceId, Work> prompt_work;  // By request.
+    Duration device_time{};                  // Once it is done: all of its time but the grammars'.
+
+    void count(const RowInFlight& row);
   };
 
   struct NextStep {
@@ -86,9 +91,10 @@ class Scheduler {
   int pages_for(int tokens) const;
 
   // scheduler.cpp
-  void charge_row(const StepInFlight& step, const RowInFlight& row, const StepResult& result);
+  StepInFlight measure_step(const StepResult& result);
+  void charge_row(const StepInFlight& step, std::size_t index, const StepResult& result);
   void charge_step(Sequence& sequence, Phase phase, const StepInFlight& step,
-                   const StepResult& result);
+                   const StepResult& result, Duration grammar_time);
   std::optional<SequenceUpdate> apply(const RowInFlight& row, RowResult result, TimePoint now);
   void append_tokens(Sequence& sequence, RowResult& result, SequenceUpdate& update, TimePoint now);
   void publish_pages(Sequence& sequence);
@@ -106,6 +112,7 @@ class Scheduler {
   std::deque<StepInFlight> in_flight_;
   std::vector<SequenceId> ended_;  // Not yet told to the executor.
   TimePoint last_step_finished_at_;
+  std::size_t mask_cache_bytes_ = 0;
   SchedulerReport report_;
 };
 

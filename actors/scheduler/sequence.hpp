@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -25,14 +26,11 @@ struct SequenceSpec {
   Timeline timeline;
 };
 
-enum class SequenceEnd { stop_token, length, cancelled, failed };
-
 /// Where a sequence's time and tokens went so far.
 struct SequenceAccount {
   Timeline timeline;
   std::optional<TimePoint> first_step_at;
   int cached_tokens = 0;
-  int forced_tokens = 0;
   int drafted_tokens = 0;
   int accepted_tokens = 0;
   int preemptions = 0;
@@ -44,6 +42,7 @@ struct SequenceUpdate {
   std::vector<SampledToken> tokens;
   std::vector<SampledToken> prompt_scores;  // All of them, in the first update.
   std::optional<SequenceEnd> end;
+  Fault fault = Fault::nothing_to_pick;
   SequenceAccount account;
 };
 
@@ -83,6 +82,12 @@ struct Sequence {
   SequenceId request() const { return spec.id - spec.sibling_index; }
   bool is_reading() const { return scheduled < read_until; }
   bool is_stalled() const { return spec.credit && *spec.credit <= 0; }
+
+  /// The most tokens that it can take from one row. A row that samples always brings one.
+  int token_limit() const {
+    return std::max(1,
+                    std::min(spec.max_tokens - generated(), spec.credit.value_or(spec.max_tokens)));
+  }
 
   /// The position whose output scores the next prompt token, if one is left to score.
   std::optional<int> first_unscored() const {

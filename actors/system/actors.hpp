@@ -7,15 +7,16 @@
 
 namespace troupe {
 
-using RequestActor = ActorOf<message::Prepared, SequenceUpdate, message::Cancel,
-                             message::Acknowledge, message::Abort>;
+using RequestActor = ActorOf<message::Prepared, message::GrammarReady, SequenceUpdate,
+                             message::Cancel, message::Acknowledge, message::Abort>;
 using SchedulerActor =
     ActorOf<message::AddSequences, message::AddCredit, message::CancelSequence, StepResult>;
 using ExecutorActor = ActorOf<StepPlan>;
-using PreparerActor = ActorOf<message::PrepareJob, message::WorkerIdle>;
+using PreparerActor = ActorOf<message::PrepareJob, message::WorkerIdle, GrammarOrder,
+                              message::GrammarUnwanted, message::CompileIsSlow, CompileResult>;
 using MetricsActor =
-    ActorOf<SchedulerReport, message::FirstToken, RequestRecord, message::ConnectionChange,
-            message::Refusal, message::Scrape, message::FindRecord>;
+    ActorOf<SchedulerReport, GrammarReport, message::FirstToken, RequestRecord,
+            message::ConnectionChange, message::Refusal, message::Scrape, message::FindRecord>;
 using SupervisorActor = ActorOf<message::Watch, message::Abort>;
 
 /// What the actors of one engine share. It outlives them, and only `ready` changes.

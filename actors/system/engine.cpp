@@ -71,10 +71,11 @@ struct Engine::Parts {
 
 Engine::Engine(Model model, EngineOptions options) {
   if (options.max_num_seqs < 1 || options.max_queued < 0 || options.stream_credit < 1 ||
-      !(options.tpot_target_ms > 0)) {
+      !(options.tpot_target_ms > 0) || options.grammar_cache_mb < 1 ||
+      options.mask_budget_per_step < 1) {
     throw std::invalid_argument(
-        "max_num_seqs, stream_credit and tpot_target_ms must be above 0, and max_queued at least "
-        "0");
+        "max_num_seqs, stream_credit, tpot_target_ms, grammar_cache_mb and mask_budget_per_step "
+        "must be above 0, and max_queued at least 0");
   }
   parts_ = std::make_unique<Parts>(model, std::move(options));
   Stage& stage = parts_->stage;

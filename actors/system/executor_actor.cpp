@@ -18,8 +18,11 @@ ExecutorActor::behavior_type execute(ExecutorActor::pointer self,
 // is an argument, not a capture: without arguments, CAF 0.17 dereferences a null pointer.
 ExecutorActor spawn_executor(caf::actor_system& system, const Stage& stage,
                              std::unique_ptr<Backend> backend) {
+  const MaskOptions masks{.tokenizer = stage.model.text.tokenizer,
+                          .cache_bytes = stage.options.mask_cache_bytes(),
+                          .step_budget = stage.options.mask_budget_per_step};
   return system.spawn<caf::detached>(
-      execute, std::make_shared<Executor>(std::move(backend), stage.options.clock));
+      execute, std::make_shared<Executor>(std::move(backend), stage.options.clock, masks));
 }
 
 }  // namespace troupe

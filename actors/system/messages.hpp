@@ -6,11 +6,12 @@
 #include <vector>
 
 #include "actors/engine.hpp"
+#include "actors/request/grammar_desk.hpp"
 #include "actors/scheduler/sequence.hpp"
 #include "metrics/request_record.hpp"
 #include "metrics/scheduler_report.hpp"
 
-// Actors' messages, beside StepPlan, StepResult, SequenceUpdate and the metrics' own types.
+// Actors' messages, beside those of steps, of the grammar desk and of the metrics.
 // CAF's mailboxes have no limit; each comment says what bounds its message.
 
 namespace troupe::message {
@@ -20,6 +21,13 @@ namespace troupe::message {
 /// One for each request.
 struct Prepared {
   std::vector<Engine::Tokenized> prompts;
+  std::shared_ptr<const grammar::Constraint> constraint;
+  std::string grammar_key;
+};
+
+/// One for each request with a constraint.
+struct GrammarReady {
+  GrammarAnswer answer;
 };
 
 /// From its client, which ends it.
@@ -59,9 +67,19 @@ struct PrepareJob {
   std::optional<bool> add_special_tokens;
   std::function<void(Prepared)> done;
   std::weak_ptr<const void> wanted;  // Once it expires, the job is dropped unrun.
+  std::shared_ptr<const grammar::Constraint> constraint;
+  decltype(Request::constraint_after) constraint_after;
 };
 
 struct WorkerIdle {};
+
+/// From a request that ends while it waits for its grammar.
+struct GrammarUnwanted {};
+
+/// From the preparer to itself, once for each compile job.
+struct CompileIsSlow {
+  std::uint64_t id = 0;
+};
 
 // To the metrics actor. Connections bound the questions.
 

@@ -23,6 +23,7 @@ class MetricsImpl : public MetricsActor::base {
     on_exception(*this);
     return {
         [this](const SchedulerReport& report) { metrics_.observe(report); },
+        [this](const GrammarReport& report) { metrics_.observe(report); },
         [this](message::FirstToken first) { metrics_.observe_first_token(first.ttft); },
         [this](RequestRecord& record) {
           metrics_.observe(record);

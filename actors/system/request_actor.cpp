@@ -25,7 +25,8 @@ class RequestImpl : public RequestActor::base {
     });
     start();
     return {
-        [this](message::Prepared& prepared) { admit(std::move(prepared.prompts)); },
+        [this](message::Prepared& prepared) { specify(std::move(prepared)); },
+        [this](const message::GrammarReady& ready) { take_grammar(ready.answer); },
         [this](SequenceUpdate& update) { deliver(std::move(update)); },
         [this](message::Cancel) { cancel(); },
         [this](message::Acknowledge read) { acknowledge(read.choice, read.tokens); },
@@ -42,23 +43,56 @@ class RequestImpl : public RequestActor::base {
         .add_special_tokens = request_.add_special_tokens,
         .done = [self = caf::actor_cast<RequestActor>(this)](
                     message::Prepared prepared) { caf::anon_send(self, std::move(prepared)); },
-        .wanted = permit_};
+        .wanted = permit_,
+        .constraint = std::move(request_.constraint),
+        .constraint_after = std::exchange(request_.constraint_after, nullptr)};
     job.prompts.insert(job.prompts.begin(), request_.prompt);
     send(stage_.preparer, std::move(job));
   }
 
-  void admit(std::vector<Engine::Tokenized> prompts) {
+  // The prompts are checked first, so that no grammar is compiled for a request that cannot run.
+  void specify(message::Prepared prepared) {
+    request_.constraint = std::move(prepared.constraint);
+    for (Engine::Tokenized& prompt : prepared.prompts) {
+      if (auto* error = std::get_if<RequestError>(&prompt)) return end(std::move(*error));
+      auto specified = specify_sequence(request_, std::get<0>(std::move(prompt)), stage_.model);
+      if (auto* error = std::get_if<RequestError>(&specified)) return end(std::move(*error));
+      prompt_specs_.push_back(std::get<SequenceSpec>(std::move(specified)));
+    }
+    if (request_.constraint) return order_grammar(std::move(prepared.grammar_key));
+    admit();
+  }
+
+  // A schema can be large, so the request keeps only the name of its field from here on.
+  void order_grammar(std::string key) {
+    reply_.await_grammar(now());
+    auto name_only = std::make_shared<grammar::Constraint>();
+    name_only->field = request_.constraint->field;
+    send(stage_.preparer,
+         GrammarOrder{.key = std::move(key),
+                      .constraint = std::exchange(request_.constraint, std::move(name_only)),
+                      .done =
+                          [self = caf::actor_cast<RequestActor>(this)](GrammarAnswer answer) {
+                            caf::anon_send(self, message::GrammarReady{std::move(answer)});
+                          },
+                      .wanted = permit_});
+    awaits_grammar_ = true;
+  }
+
+  void take_grammar(const GrammarAnswer& answer) {
+    awaits_grammar_ = false;
+    if (const auto* error = std::get_if<RequestError>(&answer)) return end(*error);
+    grammar_ = std::get<GrammarLease>(answer);
+    for (SequenceSpec& spec : prompt_specs_) spec.sampling.grammar = grammar_->grammar;
+    admit();
+  }
+
+  void admit() {
     Admitted admitted;
     std::vector<SequenceSpec> specs;
-    for (Engine::Tokenized& prompt : prompts) {
-      if (auto* error = std::get_if<RequestError>(&prompt)) return end(std::move(*error));
-      admitted.prompts.push_back(std::get<0>(std::move(prompt)));
-      auto specified = specify_sequence(request_, admitted.prompts.back(), stage_.model);
-      if (auto* error = std::get_if<RequestError>(&specified)) return end(std::move(*error));
-      specs.insert(specs.end(), request_.n, std::get<SequenceSpec>(specified));
-    }
-    if (request_.constraint_after) {
-      request_.constraint = request_.constraint_after(admitted.prompts.front());
+    for (SequenceSpec& spec : std::exchange(prompt_specs_, {})) {
+      specs.insert(specs.end(), request_.n, spec);
+      admitted.prompts.push_back(std::move(spec.prompt));
     }
     const Timeline timeline = reply_.admit(admitted.prompts, now());
     for (int choice = 0; choice < std::ssize(specs); ++choice) {
@@ -80,9 +114,8 @@ class RequestImpl : public RequestActor::base {
     const int choice = static_cast<int>(id - first_sequence_);
     if (!reply_.is_open(choice)) return;  // A stop string ended it.
     if (update.end == SequenceEnd::failed) {
-      return end(RequestError{RequestError::Kind::internal, "generation_failed",
-                              "No token could be picked: the model's output was not finite, or "
-                              "the request allows no token."});
+      return end(
+          describe_fault(update.fault, request_.constraint ? request_.constraint->field : ""));
     }
     const TimePoint at = now();
     const bool scheduler_ended_it = update.end.has_value();
@@ -118,6 +151,8 @@ class RequestImpl : public RequestActor::base {
     if (!sink_) return;
     const EventSink sink = std::exchange(sink_, nullptr);
     permit_.reset();
+    grammar_.reset();
+    if (awaits_grammar_) send(stage_.preparer, message::GrammarUnwanted{});
     RequestRecord record = reply_.record(error ? &*error : nullptr, now());
     Event last =
         error ? Event(Failed{std::move(*error)}) : Event(Completed{reply_.usage(), record.timings});
@@ -135,6 +170,9 @@ class RequestImpl : public RequestActor::base {
   Permit permit_;
   SequenceId first_sequence_;
   Reply reply_;
+  std::vector<SequenceSpec> prompt_specs_;  // One for each prompt, until they are admitted.
+  bool awaits_grammar_ = false;
+  GrammarLease grammar_;
   std::vector<int> unreturned_credit_;
   bool saw_token_ = false;
 };

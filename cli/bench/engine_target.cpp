@@ -17,6 +17,12 @@ double decode_bytes(const DeviceReport& device, const Completed& end) {
                                static_cast<double>(device.kv_bytes_per_token) * mean_context);
 }
 
+std::shared_ptr<const grammar::Constraint> constraint_for(const Job& job) {
+  if (job.schema == nullptr) return nullptr;
+  return std::make_shared<grammar::Constraint>(
+      grammar::Constraint{.schema = *job.schema, .field = "--schema"});
+}
+
 class EngineConnection final : public Connection {
  public:
   EngineConnection(Engine& engine, Api api, const std::atomic<bool>& stop)
@@ -56,6 +62,7 @@ class EngineConnection final : public Connection {
     return {.id = "bench",
             .prompt = api_ == Api::chat ? Prompt(Conversation{job.as_messages()}) : job.prompt,
             .sampling = {.temperature = 0},
+            .constraint = constraint_for(job),
             .max_tokens = job.max_tokens,
             .ignore_eos = job.exact_length};
   }

@@ -190,9 +190,6 @@ std::vector<ServerSettings> servers_of(const Options& options, const Plan& plan)
 }
 
 Api api_in_process(const Options& options, const Plan& plan) {
-  require(!plan.schema,
-          "Troupe has no structured output, so --schema needs the --url of a server "
-          "that does");
   const Api api = choose_api(for_target(options.apis, "--api", 0, 1), "", plan);
   require(api != Api::websocket, "--api websocket needs --url");
   return api;

@@ -73,6 +73,30 @@ TEST_CASE("waiting sequences run by priority, then by arrival") {
   CHECK(bench.finished == Ids{3, 2, 4, 1});
 }
 
+TEST_CASE("a row that sits out is planned again, and its wait is the grammar's") {
+  Bench bench;
+  bench.add(bench.spec(1, 4, 1, 0));
+  bench.add(bench.spec(2, 6, 1, 100));
+  REQUIRE(bench.scheduler.plan(bench.now).value().rows.size() == 2);
+  StepResult result{.rows = {{.sat_out = true, .grammar_time = 5ms},
+                             {.tokens = {{.token = 7}}, .grammar_time = 2ms}},
+                    .started_at = bench.now};
+  result.finished_at = bench.now += 30ms;
+  const std::vector<SequenceUpdate> updates = bench.scheduler.complete(result, bench.now);
+  REQUIRE(updates.size() == 1);
+  const PhaseTimes other = updates[0].account.timeline.phases();
+  CHECK(other[Phase::grammar] == 2ms);
+  CHECK(other[Phase::prefill] == 28ms);
+  const SchedulerReport report = bench.scheduler.take_report();
+  CHECK(report.rows_sat_out == 1);
+  CHECK(report.grammar_time == 7ms);
+  CHECK(report.steps.at(0).tokens == 6);
+
+  CHECK(bench.step() == std::map<SequenceId, int>{{1, 4}});
+  CHECK(bench.ms(1, Phase::grammar) == 30);
+  CHECK(bench.ms(1, Phase::prefill) == 14);
+}
+
 TEST_CASE("only a better priority takes a running sequence's place") {
   const int priority = GENERATE(-1, 0);
   Bench bench(256, 1);

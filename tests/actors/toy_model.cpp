@@ -21,10 +21,16 @@ class ByteTokenizer : public Tokenizer {
     return ids;
   }
   std::string_view bytes(TokenId id) const override {
+    if (id == '#' || id == '%') return {};
     return is_special(id) ? "<end>" : std::string_view(&bytes_[id], 1);
   }
   bool is_special(TokenId id) const override { return id == ToyModel::end_token; }
-  std::optional<TokenId> find(std::string_view) const override { return std::nullopt; }
+  std::optional<TokenId> find(std::string_view spelling) const override {
+    for (TokenId id = 0; id < vocab_size; ++id) {
+      if (!spelling.empty() && bytes(id) == spelling) return id;
+    }
+    return std::nullopt;
+  }
   int size() const override { return vocab_size; }
 
  private:

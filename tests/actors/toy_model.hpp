@@ -19,6 +19,7 @@ class ManualClock : public Clock {
 
 /// A model whose tokens are bytes, and which continues the alphabet from its last token. After 'z'
 /// comes its end, with probability 0.75. After '?' its logits are NaN, and '!' breaks the device.
+/// No token spells '#' or '%'.
 struct ToyModel {
   static constexpr TokenId end_token = 256;
 

@@ -8,6 +8,8 @@ from bencher import column, finish, refusal, report, result, start
 from harness import Server, model_folder
 
 APIS = ["completions", "chat", "websocket"]
+FIXED_REPLY = '"one two three"'
+FIXED_SCHEMA = f'{{"const": {FIXED_REPLY}}}'
 
 
 @pytest.fixture(scope="module")
@@ -43,16 +45,24 @@ def test_slow_steps_and_a_failure_in_mid_stream(scripted, tmp_path, api):
 
 
 @pytest.mark.parametrize("api", APIS)
-def test_a_schema_fails_with_the_servers_reason(scripted, tmp_path, api):
+def test_a_schema_ends_replies_or_fails_with_the_servers_reason(scripted, tmp_path, api):
     file = tmp_path / "schema.json"
-    file.write_text('{"type": "object"}')
-    (failure,) = result(f"--url {scripted.url} --api {api} --schema {file}", status=1)["failures"]
-    assert "400" in failure["cause"] and "structured output" in failure["cause"]
+    flags = f"--url {scripted.url} --api {api} --schema {file} --requests 2"
+    file.write_text(FIXED_SCHEMA)
+    assert column(result(flags), "output_tokens") == [len(scripted.tokenize(FIXED_REPLY))] * 2
+    file.write_text('{"type": "colour"}')
+    (failure,) = result(flags, status=1)["failures"]
+    assert "400" in failure["cause"] and "type" in failure["cause"]
+
+
+def test_a_schema_in_process(scripted, tmp_path):
+    file = tmp_path / "schema.json"
+    file.write_text(FIXED_SCHEMA)
+    measured = result(f"{model_folder()} --schema {file} --input-output-len 48,32 --requests 2")
+    assert column(measured, "output_tokens") == [len(scripted.tokenize(FIXED_REPLY))] * 2
 
 
 def test_what_needs_a_server_is_refused_in_process(tmp_path):
-    (tmp_path / "schema.json").write_text("{}")
-    assert "no structured output" in refusal(f"{tmp_path} --schema {tmp_path}/schema.json", 2)
     assert "needs --url" in refusal(f"{tmp_path} --api websocket", 2)
     assert "requires --url" in refusal(f"{tmp_path} --api-key key", 2)
 

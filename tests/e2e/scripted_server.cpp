@@ -147,6 +147,7 @@ void apply_settings(std::span<char*> arguments, net::ServerOptions& server, Engi
   take("max_num_seqs", engine.max_num_seqs);
   take("max_queued", engine.max_queued);
   take("stream_credit", engine.stream_credit);
+  take("grammar_cache_mb", engine.grammar_cache_mb);
   take("max_connections", server.max_connections);
   take("max_body_bytes", server.max_body_bytes);
   take("max_message_bytes", server.max_message_bytes);

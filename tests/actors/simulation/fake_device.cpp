@@ -29,7 +29,7 @@ SampledToken pick(std::uint64_t state, const SamplingSpec& spec, int generated) 
 /// Like a grammar, it depends only on the output so far.
 std::vector<SampledToken> forced_after(TokenId token, const SamplingSpec& spec) {
   if (!forces_tokens(spec) || token > 1) return {};
-  return std::vector<SampledToken>(token == 0 ? 2 : 9, {.token = 3});
+  return std::vector<SampledToken>(token == 0 ? 2 : 9, {.token = 3, .forced = true});
 }
 
 }  // namespace
@@ -81,6 +81,7 @@ std::uint64_t& FakeDevice::slot(const PlanRow& row, int position) {
 
 RowResult FakeDevice::run_row(const PlanRow& row) {
   Sampler& sampler = samplers_.at(row.id);
+  if (row.samples && forces_tokens(sampler.spec) && random_() % 4 == 0) return {.sat_out = true};
   const std::vector tokens = row.tokens.empty() ? std::vector{sampler.last_token} : row.tokens;
   std::uint64_t state = empty_state;
   for (int position = 0; position < row.first_position; ++position) {
@@ -98,7 +99,7 @@ RowResult FakeDevice::run_row(const PlanRow& row) {
     result.prompt_scores.push_back(score(outputs.at(index), row.scored[index]));
   }
   if (!row.samples) return result;
-  if (fails_at(sampler.spec) == sampler.generated) return {.failed = true};
+  if (fails_at(sampler.spec) == sampler.generated) return {.end = SequenceEnd::failed};
 
   for (result.rejected_drafts = row.draft_count;; --result.rejected_drafts) {
     state = outputs.at(outputs.size() - 1 - result.rejected_drafts);
@@ -108,7 +109,6 @@ RowResult FakeDevice::run_row(const PlanRow& row) {
   }
   for (const SampledToken& forced : forced_after(result.tokens.back().token, sampler.spec)) {
     result.tokens.push_back(forced);
-    ++result.forced_count;
     ++sampler.generated;
   }
   sampler.last_token = result.tokens.back().token;

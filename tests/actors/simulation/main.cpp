@@ -158,6 +158,7 @@ class Simulation {
     for (std::size_t index = 0; index < plan.rows.size(); ++index) {
       now_ += 1ms * plan.rows[index].size();
       coverage_["rows that ran ahead"] += plan.rows[index].tokens.empty();
+      coverage_["rows that sat out"] += result.rows[index].sat_out;
       coverage_["rejected drafts"] += result.rows[index].rejected_drafts;
     }
     result.finished_at = now_ += 5ms;
@@ -179,6 +180,7 @@ class Simulation {
       check(client.received < client.expected.tokens.size(), "a sequence stops at its end");
       check(token == client.expected.tokens[client.received++], "tokens equal the run alone");
       ++client.unread;
+      coverage_["forced tokens"] += token.forced;
     }
     if (!update.end) return;
     check(cut || client.received == client.expected.tokens.size(), "a sequence runs to its end");
@@ -194,7 +196,6 @@ class Simulation {
     coverage_["failed rows"] += last.end == SequenceEnd::failed;
     coverage_["stop tokens"] += last.end == SequenceEnd::stop_token;
     coverage_["cached tokens"] += last.account.cached_tokens;
-    coverage_["forced tokens"] += last.account.forced_tokens;
     coverage_["accepted drafts"] += last.account.accepted_tokens;
     coverage_["preemptions"] += last.account.preemptions;
     coverage_["slow readers"] += last.account.timeline.phases()[Phase::client] > 0s;
