@@ -25,7 +25,7 @@ class CompileBudget {
 
   explicit CompileBudget(const std::atomic<bool>* cancelled = nullptr,
                          std::int64_t units = default_units)
-      : cancelled_(cancelled), left_(units) {}
+      : cancelled_(cancelled), total_(units), left_(units) {}
 
   /// Throws Cancelled or Refusal.
   void spend(std::size_t units) {
@@ -34,8 +34,13 @@ class CompileBudget {
     if (left_ < 0) throw Refusal("it is too complex to compile; make it smaller or simpler");
   }
 
+  double share_spent() const {
+    return 1 - static_cast<double>(left_) / static_cast<double>(total_);
+  }
+
  private:
   const std::atomic<bool>* cancelled_;
+  std::int64_t total_;
   std::int64_t left_;
 };
 

@@ -46,7 +46,7 @@ Shapes Normalizer::asserted(const Keywords& keywords, Bound bound) {
   Shapes limits = Shapes::all();
   if (!shapes.numbers.empty()) limits.numbers = asserted_numbers(keywords, bound);
   if (!shapes.strings.empty() || !shapes.listed_strings.empty()) {
-    limits.strings = {asserted_strings(keywords)};
+    limits.strings = {asserted_strings(keywords, bound)};
   }
   if (!shapes.arrays.empty()) limits.arrays = {asserted_array(keywords)};
   if (!shapes.objects.empty()) limits.objects = {asserted_object(keywords, bound)};
@@ -96,7 +96,7 @@ Shapes Normalizer::of_constants(const std::vector<NodeId>& values) {
       for (const json::Member& member : value.as_object()) {
         const Term equal{Term::Kind::constant, document_.child(node, member)};
         object.properties.push_back(
-            {member.first, conditions_.of(equal), true, false, next_rank_++});
+            {member.first, conditions_.of(equal), true, false, {next_rank_++}});
       }
       std::ranges::sort(object.properties, {}, &ObjectShape::Property::name);
       shapes.objects.push_back(std::move(object));
@@ -141,13 +141,15 @@ std::vector<NumberShape> Normalizer::asserted_numbers(const Keywords& keywords, 
   return {std::move(*shape)};
 }
 
-const StringSet& Normalizer::pattern(const std::string& regex) {
-  const auto known = patterns_.find(regex);
-  if (known != patterns_.end()) return known->second;
-  return patterns_.emplace(regex, match_anywhere(regex, *budget_)).first->second;
+const StringSet& Normalizer::pattern(const std::string& regex, Bound bound) {
+  auto& known = patterns_[static_cast<std::size_t>(bound)];
+  if (const auto found = known.find(regex); found != known.end()) return found->second;
+  StringSet texts = bound == Bound::inner ? match_anywhere(regex, *budget_)
+                                          : StringSet(may_match_anywhere(regex, *budget_));
+  return known.emplace(regex, std::move(texts)).first->second;
 }
 
-StringSet Normalizer::asserted_strings(const Keywords& keywords) {
+StringSet Normalizer::asserted_strings(const Keywords& keywords, Bound bound) {
   StringSet strings;
   const auto require = [&](Keyword keyword, const auto& make) {
     strings = keywords.blame(keyword, [&] {
@@ -155,7 +157,7 @@ StringSet Normalizer::asserted_strings(const Keywords& keywords) {
     });
   };
   if (keywords.has(Keyword::pattern)) {
-    require(Keyword::pattern, [&] { return pattern(keywords.string(Keyword::pattern)); });
+    require(Keyword::pattern, [&] { return pattern(keywords.string(Keyword::pattern), bound); });
   }
   if (options_.formats_bind && keywords.value(Keyword::format).is_string()) {
     if (const auto known = match_format(keywords.string(Keyword::format))) {

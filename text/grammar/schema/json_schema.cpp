@@ -88,7 +88,12 @@ class RuleWriter {
                      distinct, punctuation_));
     }
     for (const SchemaPlan::Object& object : value.objects) {
-      if (plan_.possible(object)) containers.push_back(object_rule(layout(object), punctuation_));
+      if (!plan_.possible(object)) continue;
+      const Order written = in_order(object, &ObjectShape::Rank::as_written);
+      const Order own_first = in_order(object, &ObjectShape::Rank::own_first);
+      containers.push_back(object_rule(layout(object, written), punctuation_));
+      if (own_first != written)
+        containers.push_back(object_rule(layout(object, own_first), punctuation_));
     }
     std::vector<std::vector<Symbol>> choices = scalars(*value.shapes);
     if (choices.empty() && containers.size() == 1) return std::move(containers.front());
@@ -97,27 +102,37 @@ class RuleWriter {
     return alternatives(std::move(choices));
   }
 
-  ObjectLayout layout(const SchemaPlan::Object& object) {
+  using Order = std::vector<const ObjectShape::Property*>;
+
+  Order in_order(const SchemaPlan::Object& object, std::uint32_t ObjectShape::Rank::* rank) const {
+    Order order;
+    for (const ObjectShape::Property& property : object.shape->properties) {
+      if (plan_.possible(property.condition)) order.push_back(&property);
+    }
+    std::ranges::stable_sort(order, {}, [&](const auto* property) { return property->rank.*rank; });
+    return order;
+  }
+
+  ObjectLayout layout(const SchemaPlan::Object& object, const Order& order) {
     const ObjectShape& shape = *object.shape;
-    std::vector<ObjectShape::Property> properties = shape.properties;
-    std::ranges::stable_sort(properties, {}, &ObjectShape::Property::rank);
-    ObjectLayout layout{.later_other = members(object.others),
-                        .needs_other = shape.some.has_value(),
+    ObjectLayout layout{.others = members(object.others),
+                        .needed_other = members(object.needed_other),
                         .other_keys = plan_.count_other_keys(object),
                         .counts = shape.counts};
-    layout.first_other = shape.some ? members(object.needed_other) : layout.later_other;
     std::uint32_t required = 0;
-    for (const ObjectShape::Property& property : properties) {
-      if (!plan_.possible(property.condition)) continue;
+    for (const ObjectShape::Property* property : order) {
       budget_.spend(4);
-      const Symbol key = grammar_.add(quoted(property.name) + (flexible_ ? "" : ": "));
-      layout.named.push_back({key, symbol_of(property.condition), property.required, !flexible_});
-      required += property.required ? 1 : 0;
+      const Symbol key = grammar_.add(quoted(property->name) + (flexible_ ? "" : ": "));
+      layout.named.push_back({key, symbol_of(property->condition), property->required, !flexible_});
+      if (!property->required) continue;
+      ++required;
+      if (property->rank.as_written < ObjectShape::Rank::undeclared) {
+        layout.others_from = static_cast<std::uint32_t>(layout.named.size());
+      }
     }
     // A repeated key replaces the earlier one, which matters only when that one was counted on.
-    layout.distinct =
-        !layout.later_other.empty() &&
-        (shape.counts.min > required + 1 || (shape.some && shape.some->condition != anything));
+    layout.distinct = !layout.others.empty() && (shape.counts.min > required + 1 ||
+                                                 (shape.some && shape.some->condition != anything));
     return layout;
   }
 

@@ -28,13 +28,15 @@ ObjectShape Normalizer::asserted_object(const Keywords& keywords, Bound bound) {
   return object;
 }
 
+ObjectShape::Property Normalizer::required_property(std::string_view name) {
+  return {.name = name, .required = true, .rank = {ObjectShape::Rank::undeclared + next_rank_++}};
+}
+
 ObjectShape Normalizer::requiring(const json::Value& names) {
   ObjectShape object;
   const auto require = [&](const json::Value& name) {
     if (!name.is_string()) throw Refusal("it must list the names of properties");
-    object.properties.push_back({.name = name.as_string(),
-                                 .required = true,
-                                 .rank = ObjectShape::Property::undeclared + next_rank_++});
+    object.properties.push_back(required_property(name.as_string()));
   };
   if (names.is_array()) {
     std::ranges::for_each(names.as_array(), require);
@@ -48,14 +50,21 @@ ObjectShape Normalizer::requiring(const json::Value& names) {
   return object;
 }
 
-ObjectShape Normalizer::declared_object(const Keywords& keywords) {
+ObjectShape Normalizer::declared_object(const Keywords& keywords, std::uint32_t own_rank,
+                                        Bound bound) {
   using enum Keyword;
   ObjectShape object;
   for (const json::Member& entry : keywords.object(pattern_properties)) {
     const NodeId schema = document_.child(keywords.child(pattern_properties), entry);
-    object.every.push_back(
-        {keywords.blame(pattern_properties, [&] { return this->pattern(entry.first); }),
-         condition_of(schema), true});
+    const auto keys = [&](Bound of_keys) {
+      return keywords.blame(pattern_properties,
+                            [&] { return this->pattern(entry.first, of_keys); });
+    };
+    // A key that only some dialects match has to satisfy both this and `additionalProperties`.
+    object.every.push_back({keys(bound), anything, true});
+    if (const ConditionId condition = condition_of(schema); condition != anything) {
+      object.every.push_back({keys(opposite(bound)), condition});
+    }
   }
   std::vector<ObjectShape::Property> named;
   for (const json::Member& entry : keywords.object(properties)) {
@@ -63,7 +72,9 @@ ObjectShape Normalizer::declared_object(const Keywords& keywords) {
     budget_->spend(object.every.size() * (1 + entry.first.size()));
     named.push_back({entry.first,
                      conditions_.both(own, object.property(entry.first, conditions_).condition),
-                     entry.second["required"] == true, true, next_rank_++});
+                     entry.second["required"] == true,
+                     true,
+                     {next_rank_++, own_rank++}});
   }
   std::ranges::sort(named, {}, &ObjectShape::Property::name);
   object.properties = std::move(named);

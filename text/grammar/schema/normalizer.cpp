@@ -87,6 +87,7 @@ Shapes Normalizer::narrow(Shapes shapes, NodeId schema, Bound bound) {
   }
   // These two see only what this schema evaluates. Each branch of an `anyOf` counts alone here,
   // which is too strict for an outer bound.
+  const Nesting asking(unevaluated_depth_);
   Shapes own = narrow_by_keywords(Shapes::all(), keywords, bound);
   if (bound == Bound::inner) close_unevaluated(own, keywords);
   return intersect(shapes, own, context(bound));
@@ -96,16 +97,26 @@ Shapes Normalizer::narrow_by_keywords(Shapes shapes, const Keywords& keywords, B
   if (keywords.has_any(Keyword::type, Keyword::max_properties)) {
     shapes = intersect(shapes, asserted(keywords, bound), context(bound));
   }
-  if (!keywords.has(Keyword::properties) && !shapes.objects.empty() &&
+  const std::uint32_t own_rank = next_rank_;
+  next_rank_ += static_cast<std::uint32_t>(keywords.object(Keyword::properties).size());
+  const auto declare_members = [&] {
+    if (shapes.objects.empty()) return std::move(shapes);
+    return intersect(shapes, all_but_objects(declared_object(keywords, own_rank, bound)),
+                     context(bound));
+  };
+  if (!keywords.has(Keyword::properties) &&
       keywords.has_any(Keyword::pattern_properties, Keyword::additional_properties)) {
-    shapes = intersect(shapes, all_but_objects(declared_object(keywords)), context(bound));
+    shapes = declare_members();
   }
   for (const auto& [first, last] :
        {std::pair(Keyword::ref, Keyword::properties), std::pair(Keyword::if_, Keyword::disallow)}) {
     for (const Keyword keyword : keywords.present()) {
       if (keyword < first || keyword > last || shapes.empty()) continue;
-      shapes = keywords.blame(
-          keyword, [&] { return narrow_by(std::move(shapes), keywords, keyword, bound); });
+      shapes = keywords.blame(keyword, [&] {
+        return keyword == Keyword::properties
+                   ? declare_members()
+                   : narrow_by(std::move(shapes), keywords, keyword, bound);
+      });
     }
   }
   return shapes;
@@ -139,9 +150,6 @@ Shapes Normalizer::narrow_by(Shapes shapes, const Keywords& keywords, Keyword ke
     }
     case one_of:
       return narrow_one_of(shapes, keywords.children(keyword), bound);
-    case properties:
-      if (shapes.objects.empty()) return shapes;
-      return intersect(shapes, all_but_objects(declared_object(keywords)), context(bound));
     case if_:
       return narrow_if(std::move(shapes), keywords, bound);
     case not_:
@@ -174,7 +182,8 @@ Shapes Normalizer::narrow_one_of(const Shapes& shapes, const std::vector<NodeId>
 }
 
 Shapes Normalizer::narrow_if(Shapes shapes, const Keywords& keywords, Bound bound) {
-  if (!keywords.has(Keyword::then) && !keywords.has(Keyword::else_)) return shapes;
+  if (!keywords.has(Keyword::then) && !keywords.has(Keyword::else_) && unevaluated_depth_ == 0)
+    return shapes;
   const NodeId test = keywords.child(Keyword::if_);
   Shapes passed = narrow(copy_of(shapes), test, bound);
   drop_empty(passed);
@@ -195,8 +204,8 @@ Shapes Normalizer::narrow_dependencies(Shapes shapes, const Keywords& keywords, 
   const NodeId map = keywords.child(keyword);
   for (const json::Member& entry : keywords.object(keyword)) {
     const auto& [name, needs] = entry;
-    Shapes present = intersect(
-        shapes, {.objects = {{.properties = {{.name = name, .required = true}}}}}, context(bound));
+    Shapes present =
+        intersect(shapes, {.objects = {{.properties = {required_property(name)}}}}, context(bound));
     if (needs.is_array() || needs.is_string() || keyword == Keyword::dependent_required) {
       present = intersect(present, {.objects = {requiring(needs)}}, context(bound));
     } else {

@@ -45,14 +45,16 @@ class Normalizer {
   Shapes of_types(const Keywords& keywords, Keyword keyword, Bound bound);
   Shapes of_constants(const std::vector<NodeId>& values);
   std::vector<NumberShape> asserted_numbers(const Keywords& keywords, Bound bound);
-  StringSet asserted_strings(const Keywords& keywords);
+  StringSet asserted_strings(const Keywords& keywords, Bound bound);
   ArrayShape asserted_array(const Keywords& keywords);
-  const StringSet& pattern(const std::string& regex);
+  /// Regex dialects disagree on a few texts, which only the outer bound holds.
+  const StringSet& pattern(const std::string& regex, Bound bound);
 
   // members.cpp: the keywords about an object's members, and `unevaluated*`.
   ObjectShape asserted_object(const Keywords& keywords, Bound bound);
+  ObjectShape::Property required_property(std::string_view name);
   ObjectShape requiring(const json::Value& names);
-  ObjectShape declared_object(const Keywords& keywords);
+  ObjectShape declared_object(const Keywords& keywords, std::uint32_t own_rank, Bound bound);
   std::vector<StringSet> keys_outside(const std::vector<ObjectShape::Others>& rules);
   void close_unevaluated(Shapes& shapes, const Keywords& keywords);
 
@@ -62,11 +64,12 @@ class Normalizer {
   Conditions conditions_;
   std::array<std::unordered_map<ConditionId, Shapes>, 2> shapes_;  // For each bound.
   std::unordered_map<ConditionId, bool> emptiness_;
-  std::unordered_map<std::string_view, StringSet> patterns_;
+  std::array<std::unordered_map<std::string_view, StringSet>, 2> patterns_;
   const EmptinessTest emptiness_test_ = [this](ConditionId id) { return is_empty(id); };
   std::uint32_t next_rank_ = 0;
   int depth_ = 0;
   int emptiness_depth_ = 0;
+  int unevaluated_depth_ = 0;  // Of schemas that ask what has been evaluated.
 };
 
 }  // namespace troupe::grammar

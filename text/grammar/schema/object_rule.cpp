@@ -8,51 +8,41 @@ namespace {
 class ObjectRule final : public Rule {
  public:
   ObjectRule(ObjectLayout layout, const Punctuation& punctuation)
-      : members_(std::move(layout.named)),
-        named_(static_cast<std::uint32_t>(members_.size())),
-        first_later_(named_ + static_cast<std::uint32_t>(layout.first_other.size())),
-        needed_from_(named_ + 2, layout.needs_other ? 1 : 0),
-        other_keys_(layout.other_keys),
-        distinct_(layout.distinct),
-        counts_(layout.counts),
+      : layout_(std::move(layout)),
+        named_(static_cast<std::uint32_t>(layout_.named.size())),
+        needed_from_(named_ + 2, layout_.needed_other.empty() ? 0 : 1),
         punctuation_(punctuation) {
     needed_from_[named_ + 1] = 0;
     for (std::uint32_t index = named_; index-- > 0;) {
-      needed_from_[index] = needed_from_[index + 1] + (members_[index].required ? 1 : 0);
+      needed_from_[index] = needed_from_[index + 1] + (layout_.named[index].required ? 1 : 0);
     }
-    members_.insert(members_.end(), layout.first_other.begin(), layout.first_other.end());
-    members_.insert(members_.end(), layout.later_other.begin(), layout.later_other.end());
   }
 
   bool moves(Position position, std::vector<Move>& out) const override {
-    const auto phase = static_cast<Phase>(position & 7);
-    const auto index = static_cast<std::uint32_t>(position) >> 3;
-    const auto count = static_cast<std::uint32_t>(position >> 32);
-    switch (phase) {
+    const Place place = Place::unpack(position);
+    switch (place.phase) {
       case before_bracket:
         out.push_back({punctuation_.object.open, after_bracket});
         break;
       case first_key:
-        if (may_close(0, 0)) out.push_back({punctuation_.object.close_empty, closed});
+        if (may_close(place)) out.push_back({punctuation_.object.close_empty, closed});
         [[fallthrough]];
       case later_key:
-        for_each_key(index, count, [&](std::uint32_t member) {
-          const Phase next = members_[member].key_has_colon ? value : colon;
-          out.push_back({members_[member].key, at(next, member, count)});
+        for_each_key(place, [&](const Place& key) {
+          out.push_back({member(key).key, key.pack(member(key).key_has_colon ? value : colon)});
           return true;
         });
         break;
       case colon:
-        out.push_back({punctuation_.colon, at(value, index, count)});
+        out.push_back({punctuation_.colon, place.pack(value)});
         break;
       case value:
-        out.push_back(
-            {members_[index].value, at(after_value, std::min(index, named_) + 1, one_more(count))});
+        out.push_back({member(place).value, after_member(place).pack(after_value)});
         break;
       case after_value:
-        if (may_close(index, count)) out.push_back({punctuation_.object.close, closed});
-        for_each_key(index, count, [&](std::uint32_t) {
-          out.push_back({punctuation_.comma, at(later_key, index, count)});
+        if (may_close(place)) out.push_back({punctuation_.object.close, closed});
+        for_each_key(place, [&](const Place&) {
+          out.push_back({punctuation_.comma, place.pack(later_key)});
           return false;
         });
         break;
@@ -62,15 +52,15 @@ class ObjectRule final : public Rule {
     return false;
   }
 
-  bool is_distinct() const override { return distinct_; }
+  bool is_distinct() const override { return layout_.distinct; }
 
   std::size_t bytes() const override {
-    return sizeof(*this) + members_.capacity() * sizeof(members_[0]) + 4 * needed_from_.capacity();
+    const std::size_t members =
+        layout_.named.capacity() + layout_.others.capacity() + layout_.needed_other.capacity();
+    return sizeof(*this) + members * (sizeof(ObjectLayout::Member) + sizeof(std::uint32_t));
   }
 
  private:
-  // Before a key, the index is the first named property that may still come, or `named_ + 1` once
-  // another key has. After a key, it is that member.
   enum Phase {
     before_bracket,
     first_key = after_bracket,
@@ -81,44 +71,75 @@ class ObjectRule final : public Rule {
     closed
   };
 
-  static Position at(Phase phase, std::uint32_t index, std::uint32_t count) {
-    return Position{count} << 32 | index << 3 | phase;
+  struct Place {
+    Phase phase = before_bracket;
+    /// The first named property that may still come. One past them, a needed other key is still
+    /// to come; two past, it is not.
+    std::uint32_t index = 0;
+    std::uint32_t other = 0;  // In a member that is not named, one more than which choice it is.
+    std::uint32_t count = 0;
+
+    static Place unpack(Position bits) {
+      return {static_cast<Phase>(bits & 7), static_cast<std::uint32_t>(bits >> 3 & 0x1FFFFF),
+              static_cast<std::uint32_t>(bits >> 24 & 0xFFF),
+              static_cast<std::uint32_t>(bits >> 36)};
+    }
+    Position pack(Phase next) const {
+      return Position{count} << 36 | Position{other} << 24 | index << 3 | next;
+    }
+  };
+
+  const std::vector<ObjectLayout::Member>& others(const Place& place) const {
+    return place.index == named_ && needed_from_[named_] > 0 ? layout_.needed_other
+                                                             : layout_.others;
   }
 
-  std::uint32_t one_more(std::uint32_t count) const {
-    return counts_.max == unlimited ? std::min(count + 1, counts_.min) : count + 1;
+  const ObjectLayout::Member& member(const Place& place) const {
+    return place.other == 0 ? layout_.named[place.index] : others(place)[place.other - 1];
   }
 
-  bool may_close(std::uint32_t index, std::uint32_t count) const {
-    return needed_from_[index] == 0 && count >= counts_.min;
+  Place after_member(Place place) const {
+    const Counts& counts = layout_.counts;
+    place.count = counts.max == unlimited ? std::min(place.count + 1, counts.min) : place.count + 1;
+    if (place.other == 0 || place.index == named_) ++place.index;
+    place.other = 0;
+    return place;
+  }
+
+  bool may_close(const Place& place) const {
+    return needed_from_[place.index] == 0 && place.count >= layout_.counts.min;
   }
 
   /// Visits the members that may come next, while `visit` returns true.
   template <class Visit>
-  void for_each_key(std::uint32_t index, std::uint32_t count, Visit visit) const {
+  void for_each_key(const Place& from, Visit visit) const {
+    const Counts& counts = layout_.counts;
     const auto enough_from = [&](std::uint32_t first) {
-      return std::uint64_t{count} + (named_ - std::min(first, named_)) + other_keys_ >= counts_.min;
+      return std::uint64_t{from.count} + (named_ - std::min(first, named_)) + layout_.other_keys >=
+             counts.min;
     };
-    for (; index < named_; ++index) {
-      if (!enough_from(index)) return;
-      if (count + 1 + needed_from_[index + 1] <= counts_.max && !visit(index)) return;
-      if (members_[index].required) return;
+    Place key = from;
+    for (; key.index < named_; ++key.index) {
+      if (!enough_from(key.index)) return;
+      if (from.count + 1 + needed_from_[key.index + 1] <= counts.max && !visit(key)) return;
+      if (layout_.named[key.index].required) break;
     }
-    if (count >= counts_.max || !enough_from(index)) return;
-    const bool is_first = index == named_;
-    const std::size_t end = is_first ? first_later_ : members_.size();
-    for (std::uint32_t member = is_first ? named_ : first_later_; member < end; ++member) {
-      if (!visit(member)) return;
+    // Others go last when something depends on counting them. Otherwise they shut nothing out.
+    if (layout_.distinct || !layout_.needed_other.empty()) {
+      if (key.index < named_ || from.count >= counts.max || !enough_from(key.index)) return;
+    } else {
+      key.index = from.index;
+      if (key.index < layout_.others_from || from.count + 1 + needed_from_[key.index] > counts.max)
+        return;
+    }
+    for (key.other = 1; key.other <= others(key).size(); ++key.other) {
+      if (!visit(key)) return;
     }
   }
 
-  std::vector<ObjectLayout::Member> members_;
+  ObjectLayout layout_;
   std::uint32_t named_;
-  std::uint32_t first_later_;
   std::vector<std::uint32_t> needed_from_;  // How many members must still come.
-  std::uint32_t other_keys_;
-  bool distinct_;
-  Counts counts_;
   Punctuation punctuation_;
 };
 

@@ -4,8 +4,10 @@
 
 namespace troupe::grammar {
 
-/// What a JSON object holds: its named properties in order, then any others.
+/// What a JSON object holds: its named properties in order, and others.
 struct ObjectLayout {
+  static constexpr std::size_t max_others = 1024;
+
   struct Member {
     Symbol key;
     Symbol value;
@@ -14,11 +16,11 @@ struct ObjectLayout {
   };
 
   std::vector<Member> named;
-  /// The choices for the first of the others, and for each later one.
-  std::vector<Member> first_other;
-  std::vector<Member> later_other;
-  bool needs_other = false;
-  std::uint32_t other_keys = 0;  // How many there are, as far as `counts.min` cares.
+  std::vector<Member> others;
+  /// Others wait for this many named ones, so that the keys of those can be forced.
+  std::uint32_t others_from = 0;
+  std::vector<Member> needed_other;  // If there are any, one of these follows the named ones.
+  std::uint32_t other_keys = 0;      // How many there are, as far as `counts.min` cares.
   bool distinct = false;
   Counts counts;
 };

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "text/grammar/schema/object_rule.hpp"
+
 namespace troupe::grammar {
 namespace {
 
@@ -103,6 +105,10 @@ SchemaPlan::Object SchemaPlan::plan_object(const ObjectShape& shape) {
   for (const ObjectShape::Others& rule : shape.every) {
     if (rule.condition == anything) continue;
     object.others = cut_regions(object.others, rule, conditions, *budget_);
+    if (object.others.size() > ObjectLayout::max_others) {
+      throw Refusal(fmt::format("its 'patternProperties' overlap in more than {} ways",
+                                ObjectLayout::max_others));
+    }
   }
   if (!shape.properties.empty()) {
     std::vector<std::string> names;

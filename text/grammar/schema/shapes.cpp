@@ -50,7 +50,7 @@ std::optional<ObjectShape> merge_objects(const ObjectShape& left, const ObjectSh
   ObjectShape merged{.every = left.every, .counts = intersect(left.counts, right.counts)};
   merged.every.insert(merged.every.end(), right.every.begin(), right.every.end());
   const std::size_t most = left.properties.size() + right.properties.size();
-  context.budget.spend(8 + 2 * merged.every.size() + most * (1 + merged.every.size()));
+  context.budget.spend(8 + 2 * merged.every.size() + most * (2 + merged.every.size()) / 2);
   merged.properties.reserve(most);
   auto from_left = left.properties.begin();
   auto from_right = right.properties.begin();
@@ -64,9 +64,12 @@ std::optional<ObjectShape> merge_objects(const ObjectShape& left, const ObjectSh
     const Property first = order <= 0 ? *from_left++ : apply_others(left, name, context.conditions);
     const Property second =
         order >= 0 ? *from_right++ : apply_others(right, name, context.conditions);
-    const Property both{name, context.conditions.both(first.condition, second.condition),
-                        first.required || second.required, first.evaluated || second.evaluated,
-                        std::min(first.rank, second.rank)};
+    const Property both{name,
+                        context.conditions.both(first.condition, second.condition),
+                        first.required || second.required,
+                        first.evaluated || second.evaluated,
+                        {std::min(first.rank.as_written, second.rank.as_written),
+                         std::min(first.rank.own_first, second.rank.own_first)}};
     if (both.required && both.condition == nothing) return std::nullopt;
     required += both.required ? 1 : 0;
     merged.properties.push_back(both);

@@ -58,14 +58,20 @@ struct ArrayShape {
 };
 
 struct ObjectShape {
-  struct Property {
-    static constexpr std::uint32_t undeclared = 1U << 31;
+  /// Lower ranks are written first. Where `allOf` and its kind stand before a schema's own
+  /// `properties`, "schema order" has two readings, and an object may follow either.
+  struct Rank {
+    static constexpr std::uint32_t undeclared = 1U << 31;  // Or more: in no `properties`.
 
+    std::uint32_t as_written = ~std::uint32_t{0};
+    std::uint32_t own_first = as_written;
+  };
+  struct Property {
     std::string_view name;
     ConditionId condition = anything;
     bool required = false;
-    bool evaluated = false;                  // `unevaluatedProperties` leaves it alone.
-    std::uint32_t rank = ~std::uint32_t{0};  // Lower ranks are written first.
+    bool evaluated = false;  // `unevaluatedProperties` leaves it alone.
+    Rank rank;
   };
   /// About the keys that `properties` does not name.
   struct Others {

@@ -12,6 +12,12 @@ std::vector<Counts> other_counts(Counts counts) {
   return others;
 }
 
+/// How many ways to fail other shapes are kept for one array or object shape. Late in the budget,
+/// a narrower result is better than a refusal.
+std::size_t max_ways_to_fail(const CompileBudget& budget) {
+  return budget.share_spent() < 0.2 ? 64 : budget.share_spent() < 0.4 ? 8 : 2;
+}
+
 /// A shape less another is the shape narrowed by each way to fail the other.
 class Subtraction {
  public:
@@ -96,13 +102,14 @@ class Subtraction {
       }
     }
     if (overlapping.empty()) return left;
+    const std::size_t limit = std::max(max_ways_to_fail(context_.budget), left.size());
     // The likeliest ways come first, and so survive the limit.
     for (const Shape& way : ways_to_fail(taken)) {
       for (const std::size_t index : overlapping) {
         narrow_into(left, shapes[index], way);
-        if (left.size() <= max_ways_to_fail) continue;
+        if (left.size() <= limit) continue;
         if (context_.bound == Bound::outer) return shapes;
-        left.resize(max_ways_to_fail);
+        left.resize(limit);
         return left;
       }
     }
@@ -115,12 +122,13 @@ class Subtraction {
   }
 
   bool are_disjoint(const ObjectShape& left, const ObjectShape& right) const {
-    context_.budget.spend(2 + left.properties.size() + right.properties.size());
+    context_.budget.spend(2 + (left.properties.size() + right.properties.size()) / 8);
     if (intersect(left.counts, right.counts).empty()) return true;
     std::vector<ConditionId> required;
     for (const ObjectShape* side : {&left, &right}) {
       for (const ObjectShape::Property& property : side->properties) {
         if (!property.required) continue;
+        context_.budget.spend(2 + left.every.size() + right.every.size());
         required.push_back(conditions_.both(left.property(property.name, conditions_).condition,
                                             right.property(property.name, conditions_).condition));
         if (required.back() == nothing) return true;
