@@ -179,6 +179,27 @@ void add_pull(CLI::App& app, std::optional<Command>& command) {
   pull->callback([options, &command] { command = *options; });
 }
 
+void add_grammar(CLI::App& app, std::optional<Command>& command) {
+  auto options = std::make_shared<GrammarCheckOptions>();
+  CLI::App* grammar = app.add_subcommand("grammar", "Try JSON Schemas without running a model");
+  grammar->require_subcommand(1);
+  CLI::App* check =
+      grammar->add_subcommand("check", "Try schemas and instances against the token masks");
+  check->add_option("MODEL", options->model, "A Hugging Face id, or a folder with tokenizer.json")
+      ->required();
+  check
+      ->add_option("FILE", options->file,
+                   R"(Lines of {"id","schema","tests":[{"data","valid"}]}, or one schema; )"
+                   "may be gzip, or - for standard input")
+      ->required();
+  add_choice(*check, "--formats", options->formats_bind, {{"bind", true}, {"annotate", false}},
+             "Whether the keyword `format` constrains a string");
+  add_choice(*check, "--whitespace", options->flexible_whitespace,
+             {{"fixed", false}, {"flexible", true}},
+             "One space after each comma and colon, or bounded free whitespace");
+  check->callback([options, &command] { command = *options; });
+}
+
 }  // namespace
 
 std::optional<Command> parse_arguments(int argc, const char* const* argv) {
@@ -189,6 +210,7 @@ std::optional<Command> parse_arguments(int argc, const char* const* argv) {
   add_serve(app, command);
   add_bench(app, command);
   add_pull(app, command);
+  add_grammar(app, command);
 
   try {
     app.parse(argc, argv);
@@ -196,8 +218,11 @@ std::optional<Command> parse_arguments(int argc, const char* const* argv) {
     app.exit(request);
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
-    const std::vector<CLI::App*> chosen = app.get_subcommands();
-    const std::string name = chosen.empty() ? "troupe" : "troupe " + chosen.front()->get_name();
+    std::string name = "troupe";
+    for (const CLI::App* chosen = &app; !chosen->get_subcommands().empty();) {
+      chosen = chosen->get_subcommands().front();
+      name += " " + chosen->get_name();
+    }
     throw UsageError(std::string(error.what()) + "; see " + name + " --help");
   }
   if (!command) throw UsageError("a subcommand is required; see troupe --help");

@@ -5,13 +5,14 @@
 #include <variant>
 
 #include "cli/bench.hpp"
+#include "cli/grammar_check.hpp"
 #include "cli/pull.hpp"
 #include "cli/serve.hpp"
 
 namespace troupe::cli {
 
 /// The options of one subcommand; each has a `run` overload.
-using Command = std::variant<ServeOptions, BenchOptions, PullOptions>;
+using Command = std::variant<ServeOptions, BenchOptions, PullOptions, GrammarCheckOptions>;
 
 class UsageError : public std::runtime_error {
  public:
