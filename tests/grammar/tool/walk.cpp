@@ -1,0 +1,252 @@
+#include "tests/grammar/tool/walk.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "cli/grammar/cases.hpp"
+#include "tests/grammar/tool/chooser.hpp"
+#include "text/grammar/compile.hpp"
+#include "text/json/writer.hpp"
+#include "text/utf8.hpp"
+
+namespace troupe::testing {
+namespace {
+
+using grammar::MaskStatus;
+using grammar::Matcher;
+
+constexpr std::size_t roomy_cache_bytes = 64 << 20;
+constexpr std::int64_t roomy_budget = 1'000'000'000;
+constexpr int max_mask_calls = 2'000'000;
+
+struct Problem : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+/// Nothing, if the mask is too large for the matcher's cache.
+std::optional<Mask> mask_of(Matcher& matcher, std::size_t words, std::int64_t budget_per_call) {
+  Mask mask(words, 0x5555'5555'5555'5555);  // Every word must be overwritten.
+  for (int call = 0; call < max_mask_calls; ++call) {
+    std::int64_t budget = budget_per_call;
+    const MaskStatus status = matcher.fill_mask(mask, budget);
+    if (status == MaskStatus::ready) return mask;
+    if (status == MaskStatus::too_large) return std::nullopt;
+  }
+  throw Problem(fmt::format("no mask after {} budgets of {}", max_mask_calls, budget_per_call));
+}
+
+/// What all walks share.
+struct Ground {
+  Ground(const std::shared_ptr<const Tokenizer>& vocabulary, const WalkOptions& walk_options)
+      : tokenizer(*vocabulary),
+        options(walk_options),
+        roomy(vocabulary, tokenizer.size(), roomy_cache_bytes),
+        tiny(vocabulary, tokenizer.size(), roomy.bytes() + options.tiny_cache_bytes),
+        chooser(tokenizer) {}
+
+  const Tokenizer& tokenizer;
+  WalkOptions options;
+  grammar::MaskCache roomy;
+  grammar::MaskCache tiny;
+  Chooser chooser;
+  int tiny_masks_compared = 0;
+};
+
+/// Two matchers take the same tokens: one over a roomy cache, and one over a tiny one.
+class Walk {
+ public:
+  Walk(Ground& ground, const std::shared_ptr<const grammar::Grammar>& compiled)
+      : ground_(ground),
+        chooser_(ground.chooser),
+        matcher_(ground.roomy, compiled),
+        cramped_(ground.tiny, compiled) {}
+
+  /// Returns whether the text ended. Throws Problem.
+  bool run() {
+    const std::size_t exploring_steps = 4 << chooser_.below(6);
+    look();
+    for (int step = 0; step < ground_.options.max_steps; ++step) {
+      const int every = ground_.options.verify_every;
+      if (chooser_.one_in(std::max(every, 1)) && every > 0) verify();
+      const bool closing = chooser_.below(exploring_steps) + exploring_steps / 2 < places_.size();
+      if (matcher_.can_end() && (closing || is_mask_empty())) {
+        if (utf8::sanitize(text_) != text_) throw Problem("the text is not valid UTF-8");
+        return true;
+      }
+      if (!closing && places_.size() > 1 && chooser_.one_in(12)) {
+        roll_back(1 + chooser_.below(std::min<std::size_t>(places_.size() - 1, 5)));
+      } else if (!chooser_.one_in(2) || !take_forced()) {
+        take(closing ? chooser_.close(mask(), text_, matcher_) : chooser_.explore(mask()));
+      }
+    }
+    return false;
+  }
+
+  const std::string& text() const { return text_; }
+
+ private:
+  struct Place {
+    Mask mask;
+    bool can_end = false;
+    std::size_t text_size = 0;
+
+    bool operator==(const Place&) const = default;
+  };
+
+  const Mask& mask() const { return places_.back().mask; }
+
+  bool is_mask_empty() const {
+    return std::ranges::all_of(mask(), [](std::uint64_t word) { return word == 0; });
+  }
+
+  std::string name(TokenId token) const {
+    return fmt::format("token {} {}", token, json::dump(ground_.tokenizer.bytes(token)));
+  }
+
+  Place place() {
+    std::optional<Mask> filled = mask_of(matcher_, ground_.roomy.mask_words(), roomy_budget);
+    if (!filled) throw Problem("a mask is too large for the cache");
+    return {std::move(*filled), matcher_.can_end(), text_.size()};
+  }
+
+  void look() {
+    places_.push_back(place());
+    if (is_mask_empty() && !places_.back().can_end) throw Problem("a dead end");
+    if (is_mask_empty() != matcher_.must_end()) throw Problem("must_end disagrees with the mask");
+  }
+
+  void take(TokenId token) {
+    if (!matcher_.accept(token)) throw Problem(name(token) + " is in the mask but is refused");
+    if (ground_.options.verify_every > 0 && !cramped_.accept(token)) {
+      throw Problem(name(token) + " is refused over a tiny cache");
+    }
+    text_ += ground_.tokenizer.bytes(token);
+    look();
+  }
+
+  void roll_back(std::size_t tokens) {
+    matcher_.roll_back(static_cast<int>(tokens));
+    if (ground_.options.verify_every > 0) cramped_.roll_back(static_cast<int>(tokens));
+    places_.resize(places_.size() - tokens);
+    text_.resize(places_.back().text_size);
+    if (place() != places_.back()) throw Problem("the mask differs after a roll back");
+  }
+
+  bool take_forced() {
+    const std::size_t limit = 1 + chooser_.below(12);
+    const std::vector<TokenId> forced = matcher_.forced_tokens(static_cast<int>(limit));
+    if (forced.size() > limit) throw Problem("more tokens are forced than were asked for");
+    for (const TokenId token : forced) {
+      if (places_.back().can_end) throw Problem(name(token) + " is forced where the text may end");
+      if (!allows(mask(), token)) throw Problem(name(token) + " is forced but is not in the mask");
+      take(token);
+    }
+    return !forced.empty();
+  }
+
+  void verify() {
+    verify_each_token();
+    verify_forced();
+    const std::int64_t budget = std::int64_t{1} << chooser_.below(12);
+    if (const auto cramped_mask = mask_of(cramped_, mask().size(), budget)) {
+      ++ground_.tiny_masks_compared;
+      if (*cramped_mask != mask() || cramped_.can_end() != places_.back().can_end) {
+        throw Problem(fmt::format("the mask differs over a tiny cache with budgets of {}", budget));
+      }
+    }
+    if (place() != places_.back()) throw Problem("the mask differs after trying every token");
+  }
+
+  void verify_each_token() {
+    const Tokenizer& tokenizer = ground_.tokenizer;
+    for (TokenId token = 0; token < static_cast<TokenId>(mask().size() * 64); ++token) {
+      const bool allowed = allows(mask(), token);
+      if (token >= tokenizer.size()) {
+        if (allowed) throw Problem("the mask allows a token past the vocabulary");
+        continue;
+      }
+      if (allowed && (tokenizer.is_special(token) || tokenizer.bytes(token).empty())) {
+        throw Problem(name(token) + " is in the mask but is no text");
+      }
+      if (matcher_.accept(token) != allowed) {
+        throw Problem(name(token) + (allowed ? " is in the mask but is refused"
+                                             : " is accepted but is not in the mask"));
+      }
+      if (allowed) matcher_.roll_back(1);
+    }
+  }
+
+  void verify_forced() {
+    const std::vector<TokenId> forced = matcher_.forced_tokens(8);
+    if (cramped_.forced_tokens(8) != forced) throw Problem("a tiny cache forces other tokens");
+    std::string must_follow;
+    for (const TokenId token : forced) must_follow += ground_.tokenizer.bytes(token);
+    for (TokenId token = 0; token < ground_.tokenizer.size(); ++token) {
+      const std::string_view bytes = ground_.tokenizer.bytes(token);
+      if (allows(mask(), token) && !must_follow.starts_with(bytes) &&
+          !bytes.starts_with(must_follow)) {
+        throw Problem(
+            fmt::format("{} is forced, yet {} may follow", json::dump(must_follow), name(token)));
+      }
+    }
+  }
+
+  Ground& ground_;
+  Chooser& chooser_;
+  Matcher matcher_;
+  Matcher cramped_;
+  std::vector<Place> places_;  // Before the first token, and after each.
+  std::string text_;
+};
+
+json::Value walk_case(Ground& ground, const cli::SchemaCase& entry) {
+  json::Value error = entry.error ? json::Value(*entry.error) : nullptr;
+  std::shared_ptr<const grammar::Grammar> compiled;
+  try {
+    if (!entry.error) {
+      compiled = grammar::compile({.schema = entry.schema, .json = ground.options.json});
+    }
+  } catch (const grammar::Refusal& refusal) {
+    error = refusal.what();
+  }
+  json::Array texts;
+  json::Array unfinished;
+  json::Array problems;
+  ground.tiny_masks_compared = 0;
+  const std::string schema_text = json::dump(entry.schema);
+  const std::uint64_t seed = std::hash<std::string>()(schema_text) + (ground.options.seed << 32);
+  for (int number = 0; compiled && number < ground.options.walks; ++number) {
+    ground.chooser.start(schema_text, seed + number);
+    Walk walk(ground, compiled);
+    try {
+      const bool ended = walk.run();
+      (ended ? texts : unfinished).emplace_back(walk.text());
+    } catch (const Problem& problem) {
+      problems.emplace_back(json::Object{{"what", problem.what()}, {"after", walk.text()}});
+    }
+  }
+  return json::Object{{"error", error},
+                      {"texts", texts},
+                      {"unfinished", unfinished},
+                      {"problems", problems},
+                      {"verified", ground.tiny_masks_compared}};
+}
+
+}  // namespace
+
+bool walk_cases(const std::shared_ptr<const Tokenizer>& tokenizer, std::string_view cases,
+                const WalkOptions& options) {
+  Ground ground(tokenizer, options);
+  bool is_sound = true;
+  cli::for_each_case(cases, [&](const cli::SchemaCase& entry) {
+    const json::Value result = walk_case(ground, entry);
+    is_sound &= result["problems"].as_array().empty();
+    fmt::print("{{\"id\":{},{}\n", entry.id, json::dump(result).substr(1));
+    std::fflush(stdout);  // After a crash, the last line tells which case was next.
+  });
+  return is_sound;
+}
+
+}  // namespace troupe::testing
