@@ -182,7 +182,9 @@ void add_pull(CLI::App& app, std::optional<Command>& command) {
 void add_grammar(CLI::App& app, std::optional<Command>& command) {
   auto options = std::make_shared<GrammarCheckOptions>();
   CLI::App* grammar = app.add_subcommand("grammar", "Try JSON Schemas without running a model");
-  grammar->require_subcommand(1);
+  grammar->callback([grammar] {
+    if (grammar->get_subcommands().empty()) throw CLI::RequiredError("the subcommand check");
+  });
   CLI::App* check =
       grammar->add_subcommand("check", "Try schemas and instances against the token masks");
   check->add_option("MODEL", options->model, "A Hugging Face id, or a folder with tokenizer.json")
