@@ -1,6 +1,7 @@
 subdir('strings')
 subdir('numbers')
 subdir('gbnf')
+subdir('tool')
 
 test('grammar', executable('grammar-tests',
     grammar_strings_tests, grammar_numbers_tests, grammar_gbnf_tests,
