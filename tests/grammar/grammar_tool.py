@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -75,3 +76,7 @@ class Tool:
         assert len(results) == len(lines), f"{report}\nat {json.dumps(lines[len(results)])}"
         assert done.returncode == any(result.get("problems") for result in results), report
         return results
+
+
+if __name__ == "__main__":
+    write_small_vocabulary(Path(sys.argv[1]))

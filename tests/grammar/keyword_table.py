@@ -14,6 +14,7 @@ class Row:
     invalid: list
     draft: int = 2020
     may_refuse: bool = False
+    narrowed: bool = False  # Only some of the valid instances can be written.
     needs_declaration: bool = False  # It means something else in the newest draft.
 
 
@@ -24,6 +25,10 @@ def row(schema, valid, invalid, draft=2020, **options):
 
 def optional(*arguments):
     return row(*arguments, may_refuse=True)
+
+
+def narrowed(*arguments):
+    return row(*arguments, may_refuse=True, narrowed=True)
 
 
 INTEGER, STRING = {"type": "integer"}, {"type": "string"}
@@ -44,7 +49,7 @@ ANY_TYPE = [
     row({"const": {"a": [False]}}, [{"a": [False]}], [{"a": [0]}, {}]),
     row({"const": 0.25}, [0.25], [0.2, 0.251, 0]),
     row({"const": 2**53 + 1}, [2**53 + 1], [2**53, 2**53 + 2]),
-    optional({"const": 2**64 + 1}, [2**64 + 1], [2**64, 18446744073709552000]),
+    narrowed({"const": 2**64 + 1}, [2**64 + 1], [2**64, 18446744073709552000]),
 ]
 
 NUMBERS = [
@@ -90,7 +95,7 @@ ARRAYS = [
     optional({"minContains": 2, "contains": INTEGER}, [[1, "a", 2]], [[1, "a"]]),
     optional({"maxContains": 1, "contains": INTEGER}, [["a", 1]], [[1, "a", 2], []]),
     optional({"unevaluatedItems": False, "allOf": [{"prefixItems": [{}]}]}, [[1]], [[1, 2]]),
-    optional({"unevaluatedItems": STRING, "contains": INTEGER}, [[1, "a", 2]], [[1, None]]),
+    narrowed({"unevaluatedItems": STRING, "contains": INTEGER}, [[1, "a", 2]], [[1, None]]),
 ]
 
 OBJECTS = [

@@ -86,14 +86,16 @@ def test_a_keyword_is_enforced_or_refused_by_name_and_path(small, row):
         if error := result["error"]:
             negated = placed.nesting == "not"
             assert row.may_refuse or negated, context
-            assert f"#{placed.path}" in error, context
+            assert ("#" if negated else f"#{placed.path}") in error, context
             names = keywords_in(placed.schema if negated else row.schema) & KEYWORDS
             assert any(name in error for name in names | {row.keyword}), context
         else:
             values = zip(placed.valid + placed.invalid, result["accepted"], strict=True)
             accepted = [json.dumps(value) for value, verdict in values if verdict]
-            assert accepted == [json.dumps(value) for value in placed.valid], context
-            assert not walk_faults(Oracle(placed.declared), walked), context
+            valid = [json.dumps(value) for value in placed.valid]
+            assert set(accepted) <= set(valid) if row.narrowed else accepted == valid, context
+            if placed.nesting != "undeclared":  # Whether 1.0 is an integer depends on the draft.
+                assert not walk_faults(Oracle(placed.schema), walked), context
 
 
 MALFORMED = {

@@ -2,7 +2,9 @@ grammar_tool = executable('grammar-tool', 'chooser.cpp', 'main.cpp', 'walk.cpp',
   dependencies: grammar_check_dep, override_options: ['optimization=1'])
 
 # Random walks for the sanitizers, which pytest meets only with --full.
-configure_file(input: '../../tokenizer/small_tokenizer.json', output: 'tokenizer.json', copy: true)
+small_vocabulary = custom_target('small-vocabulary', input: '../grammar_tool.py',
+  output: 'tokenizer.json', command: [find_program('python3'), '@INPUT@', '@OUTDIR@'],
+  build_by_default: true)
 test('grammar-walks', grammar_tool,
   args: ['walk', meson.current_build_dir(), files('schemas.jsonl'), '--walks', '10'],
-  suite: ['unit', 'light'], timeout: 300)
+  depends: small_vocabulary, suite: ['unit', 'light'], timeout: 300)
