@@ -17,13 +17,18 @@ kernel_libs += static_library('packing', 'cpu/packed_matrix.cpp',
   dependencies: common_dep,
   override_options: ['optimization=3'])
 
+files_lib = static_library('model-files',
+  'model/checkpoint.cpp', 'model/gguf.cpp', 'model/model_file.cpp', 'model/pickle.cpp',
+  'model/pytorch.cpp', 'model/safetensors.cpp', 'model/tensor_record.cpp', 'model/zip.cpp',
+  dependencies: json_dep)
+
 gpu_lib = static_library('gpu',
   'capacity.cpp', 'decoder.cpp', 'load_backend.cpp', 'weights.cpp',
-  'model/config.cpp', 'model/family.cpp', 'model/safetensors.cpp', 'model/tensor.cpp',
+  'model/config.cpp', 'model/family.cpp', 'model/tensor.cpp',
   'cpu/attention.cpp', 'cpu/choose_operations.cpp', 'cpu/cpu_backend.cpp', 'cpu/host.cpp',
   'cpu/memory.cpp', 'cpu/paged_cache.cpp', 'cpu/reference_operations.cpp', 'cpu/thread_pool.cpp',
   'cpu/vector_operations.cpp', 'model/groups.cpp',
-  link_with: kernel_libs,
+  link_with: [kernel_libs, files_lib],
   dependencies: [json_dep, sampling_dep])
 
 gpu_dep = declare_dependency(link_with: gpu_lib, dependencies: [json_dep, sampling_dep])

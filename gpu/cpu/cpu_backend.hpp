@@ -5,7 +5,7 @@
 #include "gpu/cpu/thread_pool.hpp"
 #include "gpu/decoder.hpp"
 #include "gpu/load_backend.hpp"
-#include "gpu/model/safetensors.hpp"
+#include "gpu/model/checkpoint.hpp"
 
 namespace troupe::cpu {
 
