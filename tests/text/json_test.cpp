@@ -1,4 +1,5 @@
 #include <catch2/catch.hpp>
+#include <cmath>
 #include <limits>
 #include <random>
 
@@ -47,6 +48,24 @@ TEST_CASE("A file's errors name the file") {
   CHECK_THROWS_WITH(json::parse_file(folder.path() / "config.json"),
                     Catch::Contains("config.json"));
   CHECK_THROWS_WITH(json::parse_file(folder.path() / "gone.json"), Catch::Contains("gone.json"));
+}
+
+TEST_CASE("NaN and Infinity are numbers in a file, and errors in a request") {
+  const testing::TempFolder folder;
+  folder.write("config.json", "{\"a\": [NaN,Infinity\r\n, -Infinity], \"b\": Infinity, \"c\": -1}");
+  const json::Value config = json::parse_file(folder.path() / "config.json");
+  CHECK(std::isnan(config["a"].as_array().at(0).as_number()));
+  CHECK(config["a"].as_array().at(1).as_number() == INFINITY);
+  CHECK(config["a"].as_array().at(2).as_number() == -INFINITY);
+  CHECK(config["b"].as_number() == INFINITY);
+  CHECK(config["c"].as_integer() == -1);
+  for (const char* text : {"NaN", "[Infinity]", R"({"a": -Infinity})"}) {
+    CHECK_THROWS_AS(json::parse(text), json::Error);
+  }
+  for (const char* text : {"[NaNs]", "[Infinity 1]", "[-NaN]", "[Inf]", "[NaN,]"}) {
+    folder.write("config.json", text);
+    CHECK_THROWS_AS(json::parse_file(folder.path() / "config.json"), json::Error);
+  }
 }
 
 TEST_CASE("Bad UTF-8 is replaced as Python replaces it") {

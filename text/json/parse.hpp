@@ -14,6 +14,7 @@ inline constexpr int max_depth = 128;
 /// as in Python. Throws Error.
 Value parse(std::string_view text);
 
+/// Also takes NaN, Infinity and -Infinity, which Python writes into models' config files.
 /// Throws Error, naming the file.
 Value parse_file(const std::filesystem::path& path);
 
