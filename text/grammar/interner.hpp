@@ -30,7 +30,7 @@ class Interner {
         return {slots_[index].id, false};
       }
     }
-    slots_[index] = {hash, static_cast<std::uint32_t>(size())};
+    slots_[index] = {hash, size()};
     values_.insert(values_.end(), values.begin(), values.end());
     ends_.push_back(static_cast<std::uint32_t>(values_.size()));
     return {slots_[index].id, true};
@@ -43,7 +43,7 @@ class Interner {
     return {values_.data() + (id == 0 ? 0 : ends_[id - 1]), values_.data() + ends_[id]};
   }
 
-  std::size_t size() const { return ends_.size(); }
+  std::uint32_t size() const { return static_cast<std::uint32_t>(ends_.size()); }
 
   void clear() {
     values_.clear();

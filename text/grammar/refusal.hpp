@@ -22,6 +22,7 @@ class Cancelled : public std::exception {};
 class CompileBudget {
  public:
   static constexpr std::int64_t default_units = 8'000'000;
+  static constexpr std::size_t lookup_units = 2;  // In a hash table, besides reading the key.
 
   explicit CompileBudget(const std::atomic<bool>* cancelled = nullptr,
                          std::int64_t units = default_units)

@@ -6,9 +6,9 @@
 
 #include <map>
 
+#include "text/grammar/interner.hpp"
 #include "text/grammar/strings/char_class.hpp"
 #include "text/grammar/strings/edges.hpp"
-#include "text/grammar/strings/sequence_table.hpp"
 #include "text/grammar/strings/simplify.hpp"
 
 namespace troupe::grammar {
@@ -118,10 +118,10 @@ class ExpressionCompiler {
   }
 
   std::uint32_t intern_words() {
-    budget_.spend(SequenceTable::lookup_units + words_.size() - first_duty);
+    budget_.spend(CompileBudget::lookup_units + words_.size() - first_duty);
     std::sort(words_.begin() + first_duty, words_.end());
     words_.erase(std::unique(words_.begin() + first_duty, words_.end()), words_.end());
-    const std::uint32_t place = places_.intern(words_);
+    const std::uint32_t place = places_.intern(words_).id;
     if (place == place_infos_.size()) place_infos_.emplace_back();
     return place;
   }
@@ -278,7 +278,7 @@ class ExpressionCompiler {
   CompileBudget& budget_;
   bool tracks_words_ = false;
   std::vector<Node> nodes_;
-  SequenceTable places_;
+  Interner<std::uint32_t> places_;
   std::vector<PlaceInfo> place_infos_;
   std::vector<std::uint32_t> state_places_;
   std::vector<Duty> duties_;

@@ -10,7 +10,7 @@ namespace troupe::grammar {
 AutomatonPtr intersect(const AutomatonPtr& left, const AutomatonPtr& right, CompileBudget& budget) {
   if (left->empty() || right == any_text() || left == right || *left == *right) return left;
   if (right->empty() || left == any_text()) return right;
-  SequenceTable pairs;
+  Interner<std::uint32_t> pairs;
   pairs.intern(std::array{0U, 0U});
   Automaton::Builder builder;
   for (std::uint32_t pair = 0; pair < pairs.size(); ++pair) {
@@ -20,8 +20,8 @@ AutomatonPtr intersect(const AutomatonPtr& left, const AutomatonPtr& right, Comp
     budget.spend(1 + (left_edges.size() + right_edges.size()) / 4);
     for_each_overlap(left_edges, right_edges,
                      [&](char32_t first, char32_t last, const auto& one, const auto& other) {
-                       budget.spend(SequenceTable::lookup_units + 1);
-                       const auto target = pairs.intern(std::array{one.target, other.target});
+                       budget.spend(CompileBudget::lookup_units + 1);
+                       const auto target = pairs.intern(std::array{one.target, other.target}).id;
                        builder.add_edge(pair, {first, last, target});
                      });
   }

@@ -79,7 +79,7 @@ class BlockRefiner {
       for (const Automaton::Edge& edge : automaton_.edges(state)) {
         edges_.push_back({edge.first, edge.last, block_of_[edge.target]});
       }
-      const std::size_t units = SequenceTable::lookup_units + 1 + edges_.size();
+      const std::size_t units = CompileBudget::lookup_units + 1 + edges_.size();
       budget_.spend(units);
       work_ += units;
       normalize_edges(edges_);
@@ -87,7 +87,7 @@ class BlockRefiner {
       for (const Automaton::Edge& edge : edges_) {
         words_.insert(words_.end(), {edge.first, edge.last, edge.target});
       }
-      const std::uint32_t group = signatures_.intern(words_);
+      const std::uint32_t group = signatures_.intern(words_).id;
       if (group == groups_.size()) groups_.push_back({.block = block_of_[state]});
       ++groups_[group].size;
       --blocks_[block_of_[state]].size;
@@ -138,7 +138,7 @@ class BlockRefiner {
   std::vector<std::uint32_t> stale_;
   std::vector<std::uint32_t> next_stale_;
   std::vector<std::uint8_t> is_stale_;
-  SequenceTable signatures_;
+  Interner<std::uint32_t> signatures_;
   std::vector<Group> groups_;
   std::vector<std::uint32_t> group_of_;  // Beside `stale_`.
   std::vector<Automaton::Edge> edges_;

@@ -43,7 +43,7 @@ std::span<const Automaton::Edge> Subsets::edges(std::uint32_t subset) {
 }
 
 std::uint32_t Subsets::intern_open_targets() {
-  spend(SequenceTable::lookup_units + open_.size());
+  spend(CompileBudget::lookup_units + open_.size());
   targets_.clear();
   for (const Automaton::Edge& edge : open_) {
     // Beside a state that takes every text, the others make no difference.
@@ -54,7 +54,7 @@ std::uint32_t Subsets::intern_open_targets() {
     targets_.push_back(edge.target);
   }
   std::sort(targets_.begin(), targets_.end());
-  return table_.intern(targets_);
+  return table_.intern(targets_).id;
 }
 
 void Subsets::spend(std::size_t units) {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "text/grammar/interner.hpp"
 #include "text/grammar/strings/edges.hpp"
-#include "text/grammar/strings/sequence_table.hpp"
 
 namespace troupe::grammar {
 
@@ -31,7 +31,7 @@ class Subsets {
   std::size_t work_ = 0;
   std::vector<std::uint8_t> universal_;
   std::uint32_t first_universal_ = no_automaton_state;
-  SequenceTable table_;
+  Interner<std::uint32_t> table_;
   std::vector<Automaton::Edge> gathered_;
   std::vector<Automaton::Edge> open_;  // Those that hold the character that the sweep is at.
   std::vector<Automaton::Edge> edges_;

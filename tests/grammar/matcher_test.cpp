@@ -1,0 +1,226 @@
+#include "text/grammar/matcher.hpp"
+
+#include <fmt/core.h>
+
+#include <catch2/catch.hpp>
+
+#include "tests/support/files.hpp"
+#include "text/grammar/compile.hpp"
+#include "text/json/parse.hpp"
+
+namespace troupe::grammar {
+namespace {
+
+using Kind = Constraint::Kind;
+
+std::shared_ptr<const Grammar> compile_schema(std::string_view text) {
+  return compile({.schema = json::parse(text)});
+}
+
+/// SmolLM2's vocabulary, with one cache.
+struct RealMasks {
+  explicit RealMasks(std::size_t max_bytes = 64 << 20)
+      : cache(tokenizer(), tokenizer()->size(), max_bytes) {}
+
+  static const std::shared_ptr<const Tokenizer>& tokenizer() {
+    static const auto loaded = load_tokenizer(testing::real_model_folder());
+    return loaded;
+  }
+
+  static std::vector<TokenId> encode(std::string_view text) {
+    return tokenizer()->encode(text, {.add_special_tokens = false});
+  }
+
+  std::vector<std::uint64_t> mask(Matcher& matcher) const {
+    std::vector<std::uint64_t> words(cache.mask_words());
+    std::int64_t budget = std::numeric_limits<std::int64_t>::max();
+    REQUIRE(matcher.fill_mask(words, budget) == MaskStatus::ready);
+    return words;
+  }
+
+  bool allows(Matcher& matcher, std::string_view token_text) const {
+    const TokenId token = tokenizer()->find(token_text).value();
+    return (mask(matcher)[token / 64] >> token % 64 & 1) != 0;
+  }
+
+  /// A matcher that has read the text, taking a mask before each token.
+  Matcher after(const std::shared_ptr<const Grammar>& grammar, std::string_view text) {
+    Matcher matcher(cache, grammar);
+    for (const TokenId token : encode(text)) {
+      REQUIRE(allows(matcher, tokenizer()->bytes(token)));
+      REQUIRE(matcher.accept(token));
+    }
+    return matcher;
+  }
+
+  std::string forced_after(const std::shared_ptr<const Grammar>& grammar, std::string_view text) {
+    std::string pieces;
+    for (const TokenId token : after(grammar, text).forced_tokens(100)) {
+      pieces += fmt::format("<{}>", tokenizer()->bytes(token));
+    }
+    return pieces;
+  }
+
+  MaskCache cache;
+};
+
+constexpr std::string_view player = R"({"type": "object", "additionalProperties": false,
+    "properties": {"first_name": {"type": "string"}, "retired": {"type": "boolean"}},
+    "required": ["first_name", "retired"]})";
+
+TEST_CASE("Forced text stops before a tail that a legal token could extend") {
+  RealMasks masks;
+  const auto grammar = compile_schema(player);
+  // ` "` could become ` "$`, and the space before a boolean belongs to ` true`.
+  CHECK(masks.forced_after(grammar, "") == R"(<{"><first><_><name><":>)");
+  CHECK(masks.forced_after(grammar, R"({"first_name": "Al",)") == R"(< "><ret><ired><":>)");
+  CHECK(masks.forced_after(grammar, R"({"first_name": "Al)").empty());
+  CHECK(masks.forced_after(grammar, R"({"first_name": "Al", "retired": true)") == "<}>");
+}
+
+TEST_CASE("A limit on forced tokens keeps the first ones") {
+  RealMasks masks;
+  Matcher matcher(masks.cache, compile_schema(player));
+  std::vector<TokenId> all = matcher.forced_tokens(100);
+  all.resize(2);
+  CHECK(matcher.forced_tokens(2) == all);
+  CHECK(matcher.forced_tokens(0).empty());
+}
+
+TEST_CASE("Nothing is forced where the output may end") {
+  RealMasks masks;
+  const auto grammar = compile({.kind = Kind::choice, .strings = {"yes", "yes, certainly"}});
+  CHECK(masks.forced_after(grammar, "yes").empty());
+  CHECK(masks.after(grammar, "yes").can_end());
+  CHECK_FALSE(masks.after(grammar, "yes").must_end());
+  CHECK(masks.after(grammar, "yes, certainly").must_end());
+}
+
+TEST_CASE("A special token is allowed only where the constraint names it") {
+  RealMasks masks;
+  Matcher in_string = masks.after(compile_schema(R"({"type": "string"})"), "\"a");
+  CHECK_FALSE(masks.allows(in_string, "<|im_end|>"));
+  CHECK(masks.forced_after(compile({.kind = Kind::literal, .text = "<|im_end|>"}), "")
+            .starts_with("<<>"));
+
+  Matcher named(masks.cache, compile({.kind = Kind::special_token, .text = "<|im_start|>"}));
+  CHECK(masks.allows(named, "<|im_start|>"));
+  CHECK_FALSE(masks.allows(named, "<"));
+}
+
+TEST_CASE("A refused token and a rolled-back one leave no trace") {
+  RealMasks masks;
+  const auto grammar =
+      compile_schema(R"({"items": {"enum": ["red", "green"]}, "uniqueItems": true})");
+  Matcher matcher = masks.after(grammar, R"(["red", ")");
+  const auto before = masks.mask(matcher);
+  CHECK_FALSE(matcher.accept(RealMasks::encode("red").front()));
+  CHECK_FALSE(matcher.accept(-1));
+  CHECK_FALSE(matcher.accept(1 << 30));
+  for (const TokenId token : RealMasks::encode("green")) CHECK(matcher.accept(token));
+  CHECK_FALSE(masks.allows(matcher, "\","));
+  CHECK(masks.allows(matcher, "\"]"));
+  matcher.roll_back(static_cast<int>(RealMasks::encode("green").size()));
+  CHECK(masks.mask(matcher) == before);
+}
+
+TEST_CASE("What one schema built serves another") {
+  RealMasks masks;
+  const auto growth_for = [&](std::string_view key) {
+    const std::size_t before = masks.cache.bytes();
+    const auto grammar = compile_schema(fmt::format(
+        R"({{"properties": {{"{}": {{"pattern": "^[a-z ]+$"}}}}, "additionalProperties": false}})",
+        key));
+    masks.after(grammar, fmt::format(R"({{"{}": "some plain words"}})", key));
+    return masks.cache.bytes() - before;
+  };
+  const std::size_t first = growth_for("one");
+  CHECK(growth_for("two") < first / 2);
+}
+
+TEST_CASE("Large limits cost no more than small ones") {
+  const auto bytes = [](std::string_view format, int limit) {
+    return compile_schema(fmt::format(fmt::runtime(format), limit))->bytes();
+  };
+  for (const std::string_view format :
+       {R"({{"maxLength": {}}})", R"({{"minLength": {}, "pattern": "^(ab)+$"}})",
+        R"({{"maxItems": {}}})", R"({{"minItems": {}}})", R"({{"maxProperties": {}}})",
+        R"({{"pattern": "^[a-z]{{1,{}}}$"}})"}) {
+    CAPTURE(format);
+    CHECK(bytes(format, 100'000) < bytes(format, 10) + 256);
+  }
+}
+
+TEST_CASE("The cache stays near its limit, and starting afresh changes no mask") {
+  constexpr std::size_t limit = 256 << 10;
+  RealMasks small(limit);
+  RealMasks large;
+  Matcher lasting = small.after(compile_schema(player), R"({"first_name": "Al)");
+  Matcher reference = large.after(compile_schema(player), R"({"first_name": "Al)");
+  std::size_t peak = 0;
+  for (int index = 0; index < 40; ++index) {
+    const auto other = compile_schema(fmt::format(R"({{"properties": {{"key{}": {{}}}}}})", index));
+    small.after(other, R"({"key)");
+    peak = std::max(peak, small.cache.bytes());
+  }
+  CHECK(peak < 2 * limit);
+  CHECK(small.mask(lasting) == large.mask(reference));
+}
+
+TEST_CASE("A mask past its budget is finished by later calls") {
+  RealMasks rationed;
+  RealMasks unlimited_masks;
+  const auto grammar = compile({.kind = Kind::regex, .text = "[a-z ]*a[a-z ]{6}"});
+  Matcher matcher(rationed.cache, grammar);
+  std::vector<std::uint64_t> words(rationed.cache.mask_words());
+  int calls = 1;
+  for (std::int64_t budget = 100; matcher.fill_mask(words, budget) != MaskStatus::ready;
+       budget = 100) {
+    REQUIRE(++calls < 1000);
+  }
+  CHECK(calls > 2);
+  Matcher reference(unlimited_masks.cache, grammar);
+  CHECK(words == unlimited_masks.mask(reference));
+}
+
+TEST_CASE("A refusal names the field, the keyword and the path") {
+  const Constraint bad{
+      .schema = json::parse(R"({"properties": {"a/b": {"items": [{"pattern": "(a)\\1"}]}}})"),
+      .field = "tools[1]"};
+  try {
+    compile({.kind = Kind::any_of, .parts = {{.kind = Kind::literal}, bad}, .field = "tools"});
+    FAIL("it compiled");
+  } catch (const Refusal& refusal) {
+    CHECK(refusal.field == "tools[1]");
+    CHECK_THAT(refusal.what(), Catch::Contains("'pattern' at #/properties/a~1b/items/0/pattern"));
+  }
+  CHECK_THROWS_WITH(compile_schema(R"({"type": "object", "required": ["n"], "properties":
+                        {"n": {"type": "integer", "minimum": 2, "maximum": 1}}})"),
+                    Catch::Contains("#/properties/n, with its 'type', 'minimum', 'maximum'"));
+}
+
+TEST_CASE("Schemas past a limit are refused, and a cancel stops the work") {
+  CHECK_THROWS_WITH(compile({.kind = Kind::literal, .text = std::string(2 << 20, 'a')}),
+                    Catch::Contains("the limit is 1048576"));
+  CHECK_THROWS_WITH(compile_schema(R"({"allOf": [{"$ref": "#"}]})"),
+                    Catch::Contains("leads back to itself"));
+  CHECK_THROWS_WITH(compile_schema(R"({"not": {"$ref": "#"}})"),
+                    Catch::Contains("leads back to itself"));
+  const std::atomic<bool> cancelled = true;
+  CHECK_THROWS_AS(compile({.schema = json::parse(player)}, &cancelled), Cancelled);
+}
+
+TEST_CASE("A long chain of definitions needs no deep stack") {
+  json::Object definitions;
+  constexpr int length = 5000;
+  for (int index = 0; index < length; ++index) {
+    definitions.emplace_back(
+        std::to_string(index),
+        json::parse(fmt::format(R"({{"items": {{"$ref": "#/$defs/{}"}}}})", (index + 1) % length)));
+  }
+  const json::Value schema = json::Object{{"$ref", "#/$defs/0"}, {"$defs", definitions}};
+  CHECK(RealMasks().after(compile({.schema = schema}), "[[[1]]]").must_end());
+}
+
+}  // namespace
+}  // namespace troupe::grammar
