@@ -11,7 +11,13 @@ Choice::Choice(int index, int prompt_tokens, const Request& request, const Model
       request_(&request),
       model_(&model),
       detokenizer_(*model.text.tokenizer, request.skip_special_tokens, request.kept_special_tokens),
-      stops_(request.stop, request.include_stop_str_in_output) {}
+      stops_(request.stop, request.include_stop_str_in_output) {
+  // A completion goes on from its prompt, and a grammar has judged every byte: both stay whole.
+  const auto* chat = std::get_if<Conversation>(&request.prompt);
+  if (chat != nullptr && !chat->continue_final_message && request.constraint == nullptr) {
+    detokenizer_.drop_lead(model.text.tokenizer->reply_lead());
+  }
+}
 
 Delta Choice::take(SequenceUpdate update, TimePoint now) {
   account_ = update.account;

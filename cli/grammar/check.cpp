@@ -30,8 +30,8 @@ class Stopwatch {
 std::optional<std::vector<TokenId>> spell(const Tokenizer& tokenizer, const std::string& text) {
   if (utf8::sanitize(text) != text) return std::nullopt;
   const ByteRange all{0, text.size()};
-  std::vector<TokenId> tokens =
-      tokenizer.encode(text, {.add_special_tokens = false, .client_ranges = {&all, 1}});
+  std::vector<TokenId> tokens = tokenizer.encode(
+      text, {.add_special_tokens = false, .client_ranges = {&all, 1}, .is_continuation = true});
   std::string spelt;
   for (const TokenId token : tokens) spelt += tokenizer.bytes(token);
   if (spelt == text) return tokens;

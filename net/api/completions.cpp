@@ -97,7 +97,7 @@ class CompletionReply final : public ChoicesReply {
 
   void add_prompt_scores(const Part& part, LogprobColumns& columns) const {
     std::string_view rest = *texts_[part.prompt];
-    Cursor cursor{Detokenizer(tokenizer(), /*skip_special_tokens=*/false)};
+    Cursor cursor{Detokenizer::for_text(tokenizer(), /*skip_special_tokens=*/false)};
     for (const SampledToken& token : part.delta.prompt_scores) {
       columns.add(token, cursor.offset);
       // A special token that the text does not spell, such as an added BOS, takes no room.

@@ -30,7 +30,7 @@ TEST_CASE("an unsupported feature is refused by name") {
       {R"({"model": {"end_of_word_suffix": "</w>"}})", "end_of_word_suffix"},
       {R"({"model": {"continuing_subword_prefix": "##"}})", "continuing_subword_prefix"},
       {R"({"normalizer": {"type": "Sequence", "normalizers": [{"type": "Strip"}]}})", "Strip"},
-      {R"({"pre_tokenizer": {"type": "Metaspace"}})", "Metaspace"},
+      {R"({"pre_tokenizer": {"type": "Metaspace", "replacement": "_"}})", "Metaspace"},
       {R"({"pre_tokenizer": null})", "without a ByteLevel"},
       {R"({"pre_tokenizer": {"type": "Sequence",
           "pretokenizers": [{"type": "ByteLevel"}, {"type": "Digits"}]}})",
@@ -82,7 +82,8 @@ TEST_CASE("damage is reported with the field and the remedy") {
           "single": [{"SpecialToken": {"id": "x"}}]}})",
        "special_tokens lacks \"x\""},
       {R"({"post_processor": {"type": "TemplateProcessing",
-          "single": [{"SpecialToken": {"id": "x"}}], "special_tokens": {"x": {"ids": [9999]}}}})",
+          "single": [{"SpecialToken": {"id": "x"}}, {"Sequence": {"id": "A"}}],
+          "special_tokens": {"x": {"ids": [9999]}}}})",
        "past the vocabulary"}};
   for (const auto& [changes, cause] : cases) {
     CHECK_THROWS_WITH(small_tokenizer(json::parse(changes)),
@@ -95,10 +96,11 @@ TEST_CASE("a missing, cut or foreign file is named") {
   const TempFolder empty;
   CHECK_THROWS_WITH(load_tokenizer(empty.path()),
                     Contains("tokenizer.json") && Contains("download"));
-  for (const std::string& text : {std::string(), small_file().substr(0, 5000), std::string("[]"),
-                                  std::string("version https://git-lfs.github.com/spec/v1\n")}) {
+  for (const std::string& text : {std::string(), small_file().substr(0, 5000), std::string("[]")}) {
     CHECK_THROWS_WITH(load_text(text), Contains("tokenizer.json is damaged"));
   }
+  CHECK_THROWS_WITH(load_text("version https://git-lfs.github.com/spec/v1\n"),
+                    Contains("tokenizer.json is a Git LFS pointer"));
 }
 
 TEST_CASE("a file with a BOM and CRLF loads like a clean one") {

@@ -53,7 +53,7 @@ class ChatTemplate {
   std::shared_ptr<const Compiled> tool_use_;  // Null when one template serves for everything.
 };
 
-/// What a model folder says about its prompts, beside tokenizer.json.
+/// What a model says about its prompts, beside its tokenizer.
 struct PromptFormat {
   json::Object special_tokens;                // Such as {"eos_token", "<|im_end|>"}.
   std::optional<ChatTemplate> chat_template;  // A base model has none.
@@ -68,5 +68,10 @@ struct PromptFormat {
 /// Throws std::runtime_error naming the file and the remedy.
 PromptFormat load_prompt_format(const std::filesystem::path& folder,
                                 const std::string& template_override);
+
+/// `metadata` is an object by GGUF's own keys, and `file` names it in messages. Otherwise the same.
+PromptFormat load_prompt_format_from_gguf(const json::Value& metadata,
+                                          const std::filesystem::path& file,
+                                          const std::string& template_override);
 
 }  // namespace troupe

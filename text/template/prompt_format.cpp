@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "text/json/parse.hpp"
 #include "text/template/chat_template.hpp"
@@ -110,6 +111,8 @@ Sources sources_in(const json::Value& entry, const std::string& place) {
 Sources model_sources(const fs::path& folder, const json::Value& config) {
   Sources files{read_source(folder / "chat_template.jinja"),
                 read_source(folder / "additional_chat_templates" / "tool_use.jinja")};
+  if (!files.usual)
+    files.usual = read_source(folder / "additional_chat_templates" / "default.jinja");
   if (files.usual) return files;
   return sources_in(config["chat_template"], (folder / "tokenizer_config.json").string());
 }
@@ -139,13 +142,41 @@ ChatTemplate compile(const Source& source, const json::Object& special_tokens) {
   }
 }
 
-}  // namespace
+json::Object gguf_special_tokens(const json::Value& metadata) {
+  constexpr std::array<std::pair<const char*, const char*>, 6> roles{
+      {{"bos_token", "bos"},
+       {"eos_token", "eos"},
+       {"unk_token", "unknown"},
+       {"pad_token", "padding"},
+       {"sep_token", "seperator"},  // GGUF's spelling.
+       {"mask_token", "mask"}}};
+  const json::Value& names = metadata["tokenizer.ggml.tokens"];
+  json::Object tokens;
+  for (const auto& [variable, role] : roles) {
+    const json::Value& id = metadata[fmt::format("tokenizer.ggml.{}_token_id", role)];
+    if (!id.is_integer() || !names.is_array()) continue;
+    const auto index = static_cast<std::size_t>(id.as_integer());
+    if (index >= names.as_array().size() || !names.as_array()[index].is_string()) continue;
+    tokens.emplace_back(variable, utf8::sanitize(names.as_array()[index].as_string()));
+  }
+  return tokens;
+}
 
-PromptFormat load_prompt_format(const fs::path& folder, const std::string& template_override) {
-  const json::Value config = read_config(folder / "tokenizer_config.json");
-  PromptFormat format{.special_tokens = read_special_tokens(folder, config)};
-  const Sources sources = template_override.empty() ? model_sources(folder, config)
-                                                    : override_sources(template_override);
+Sources gguf_sources(const json::Value& metadata, const fs::path& file) {
+  const auto read = [&](std::string_view key) -> std::optional<Source> {
+    const json::Value& text = metadata[key];
+    if (text.is_null() || text == json::Value("")) return std::nullopt;
+    const std::string place = fmt::format("{} ({})", file.string(), key);
+    if (!text.is_string()) refuse(place, "it is not a string", use_override);
+    return Source{utf8::sanitize(text.as_string()), place};
+  };
+  Sources sources{read("tokenizer.chat_template"), read("tokenizer.chat_template.tool_use")};
+  if (!sources.usual) sources.usual = read("tokenizer.chat_template.default");
+  return sources;
+}
+
+PromptFormat format_of(json::Object special_tokens, const Sources& sources) {
+  PromptFormat format{.special_tokens = std::move(special_tokens)};
   if (!sources.usual) return format;
   format.chat_template = compile(*sources.usual, format.special_tokens);
   if (sources.tool_use) {
@@ -154,6 +185,22 @@ PromptFormat load_prompt_format(const fs::path& folder, const std::string& templ
   }
   format.traits = find_traits(*format.chat_template);
   return format;
+}
+
+}  // namespace
+
+PromptFormat load_prompt_format(const fs::path& folder, const std::string& template_override) {
+  const json::Value config = read_config(folder / "tokenizer_config.json");
+  return format_of(read_special_tokens(folder, config), template_override.empty()
+                                                            ? model_sources(folder, config)
+                                                            : override_sources(template_override));
+}
+
+PromptFormat load_prompt_format_from_gguf(const json::Value& metadata, const fs::path& file,
+                                          const std::string& template_override) {
+  return format_of(gguf_special_tokens(metadata), template_override.empty()
+                                                      ? gguf_sources(metadata, file)
+                                                      : override_sources(template_override));
 }
 
 RenderedPrompt PromptFormat::render(const Conversation& conversation) const {

@@ -35,9 +35,8 @@ ByteRange with_swallowed_space(std::string_view text, ByteRange match, const Add
 
 }  // namespace
 
-AddedToken read_added_token(const json::Value& config) {
-  AddedToken token;
-  token.id = read_field(config, "id", as_token_id);
+AddedToken read_added_token(const json::Value& config, TokenId id) {
+  AddedToken token{.id = id};
   token.content = string_field(config, "content");
   token.special = bool_field(config, "special");
   token.normalized = bool_field(config, "normalized", !token.special);
@@ -60,7 +59,7 @@ std::vector<AddedTokenFinder::Piece> AddedTokenFinder::split(
   std::vector<Piece> pieces;
   std::size_t done = 0;
   auto client = client_ranges.begin();  // The first range with a byte at or behind `at`.
-  for (std::size_t at = 0; at < text.size();) {
+  for (std::size_t at = tokens_.empty() ? text.size() : 0; at < text.size();) {
     const AddedToken* token = nullptr;
     if (first_bytes_[static_cast<unsigned char>(text[at])]) {
       while (client != client_ranges.end() && client->end <= std::max(at, client->begin)) ++client;
@@ -74,12 +73,19 @@ std::vector<AddedTokenFinder::Piece> AddedTokenFinder::split(
     const ByteRange match{at, at + token->content.size()};
     at = match.end;
     if (token->single_word && !stands_alone(text, match)) continue;
+    if (!text.substr(0, match.begin).ends_with(token->only_behind)) continue;
     const ByteRange taken = with_swallowed_space(text, match, *token, done);
     pieces.push_back({{done, taken.begin}, token->id});
     done = taken.end;
   }
   pieces.push_back({{done, text.size()}, std::nullopt});
   return pieces;
+}
+
+std::size_t AddedTokenFinder::longest_size(std::string_view text) const {
+  if (!first_bytes_[static_cast<unsigned char>(text[0])]) return 0;
+  const AddedToken* token = longest(text, text.size());
+  return token == nullptr ? 0 : token->content.size();
 }
 
 const AddedToken* AddedTokenFinder::longest(std::string_view text,

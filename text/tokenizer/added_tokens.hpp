@@ -21,10 +21,12 @@ struct AddedToken {
   bool single_word = false;  // Not next to a word character.
   bool lstrip = false;       // Swallows the white space before it.
   bool rstrip = false;       // Swallows the white space behind it.
+  bool found_in_text = true;
+  std::string only_behind;  // Found only right behind this text.
 };
 
-/// From one entry of the file's `added_tokens`.
-AddedToken read_added_token(const json::Value& config);
+/// From an entry of tokenizer.json's `added_tokens` or tokenizer_config.json's like list.
+AddedToken read_added_token(const json::Value& config, TokenId id);
 
 class AddedTokenFinder {
  public:
@@ -39,6 +41,9 @@ class AddedTokenFinder {
 
   /// The leftmost token wins, then the longest. No special one overlaps a client's range.
   std::vector<Piece> split(std::string_view text, std::span<const ByteRange> client_ranges) const;
+
+  /// The size of the longest token that starts `text`, or zero. `text` is not empty.
+  std::size_t longest_size(std::string_view text) const;
 
  private:
   /// The longest token that starts `text`, of the special ones only those up to the given size.

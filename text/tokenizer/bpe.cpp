@@ -1,5 +1,7 @@
 #include "text/tokenizer/bpe.hpp"
 
+#include <algorithm>
+#include <array>
 #include <functional>
 #include <limits>
 #include <queue>
@@ -9,6 +11,8 @@ namespace troupe::tokenizer {
 namespace {
 
 constexpr std::uint32_t none = std::numeric_limits<std::uint32_t>::max();
+/// Up to this many symbols, searching for the lowest rank is quicker than keeping a heap.
+constexpr std::size_t few_symbols = 48;
 
 std::uint64_t pair_of(std::uint32_t high, std::uint32_t low) {
   return std::uint64_t{high} << 32 | low;
@@ -24,15 +28,47 @@ struct Link {
 
 }  // namespace
 
-void Merges::add(TokenId left, TokenId right, TokenId merged) {
-  rules_.set(pair_of(left, right), {next_rank_++, merged});
+void Merges::add(TokenId left, TokenId right, TokenId merged, std::uint32_t rank) {
+  rules_.set(pair_of(left, right), {rank, merged});
+}
+
+Merges::Rule Merges::rule_for(TokenId left, TokenId right) const {
+  const Rule* rule = rules_.find(pair_of(left, right));
+  return rule == nullptr ? Rule{.rank = none} : *rule;
 }
 
 void Merges::apply(std::vector<TokenId>& ids, std::size_t first) const {
   const std::span<TokenId> symbols = std::span(ids).subspan(first);
-  const auto count = static_cast<std::uint32_t>(symbols.size());
-  if (count < 2) return;
+  if (symbols.size() < 2) return;
+  ids.resize(first +
+             (symbols.size() <= few_symbols ? apply_to_few(symbols) : apply_to_many(symbols)));
+}
 
+std::size_t Merges::apply_to_few(std::span<TokenId> symbols) const {
+  std::array<Rule, few_symbols> rules;  // For each symbol and the next.
+  std::size_t pairs = symbols.size() - 1;
+  for (std::size_t at = 0; at < pairs; ++at) rules[at] = rule_for(symbols[at], symbols[at + 1]);
+  while (pairs > 0) {
+    std::uint64_t lowest = pair_of(none, 0);
+    for (std::uint32_t at = 0; at < pairs; ++at) {
+      lowest = std::min(lowest, pair_of(rules[at].rank, at));
+    }
+    if (lowest == pair_of(none, 0)) break;
+    const auto best = static_cast<std::uint32_t>(lowest);
+    symbols[best] = rules[best].merged;
+    for (std::size_t at = best + 1; at < pairs; ++at) {
+      symbols[at] = symbols[at + 1];
+      rules[at - 1] = rules[at];
+    }
+    --pairs;
+    if (best > 0) rules[best - 1] = rule_for(symbols[best - 1], symbols[best]);
+    if (best < pairs) rules[best] = rule_for(symbols[best], symbols[best + 1]);
+  }
+  return pairs + 1;
+}
+
+std::size_t Merges::apply_to_many(std::span<TokenId> symbols) const {
+  const auto count = static_cast<std::uint32_t>(symbols.size());
   std::vector<Link> links(count);
   std::vector<std::uint64_t> storage;
   storage.reserve(symbols.size() * 2);
@@ -69,7 +105,7 @@ void Merges::apply(std::vector<TokenId>& ids, std::size_t first) const {
 
   std::size_t kept = 0;
   for (std::uint32_t at = 0; at != none; at = links[at].next) symbols[kept++] = symbols[at];
-  ids.resize(first + kept);
+  return kept;
 }
 
 }  // namespace troupe::tokenizer

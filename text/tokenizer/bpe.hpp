@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "text/token.hpp"
@@ -15,20 +16,24 @@ class Merges {
   /// At most `capacity` rules may be added.
   explicit Merges(std::size_t capacity = 0) : rules_(capacity) {}
 
-  /// Earlier rules apply first. A repeated pair takes its last place.
-  void add(TokenId left, TokenId right, TokenId merged);
+  /// Lower ranks apply first, and within a rank the leftmost pair. A pair keeps its last rule.
+  void add(TokenId left, TokenId right, TokenId merged, std::uint32_t rank);
 
   /// Merges the symbols from `ids[first]` on, in place, in n log n time.
   void apply(std::vector<TokenId>& ids, std::size_t first) const;
 
  private:
   struct Rule {
-    std::uint32_t rank = 0;
-    TokenId merged = 0;
+    std::uint32_t rank;  // Without defaults: an array of these is made for each word.
+    TokenId merged;
   };
 
+  Rule rule_for(TokenId left, TokenId right) const;
+  // Both return how many symbols are left.
+  std::size_t apply_to_few(std::span<TokenId> symbols) const;
+  std::size_t apply_to_many(std::span<TokenId> symbols) const;
+
   FlatMap<std::uint64_t, Rule> rules_;  // By pair.
-  std::uint32_t next_rank_ = 0;
 };
 
 }  // namespace troupe::tokenizer

@@ -11,11 +11,23 @@ Detokenizer::Detokenizer(const Tokenizer& tokenizer, bool skip_special_tokens,
                          std::span<const TokenId> kept)
     : tokenizer_(&tokenizer), skip_special_tokens_(skip_special_tokens), kept_(kept) {}
 
+Detokenizer Detokenizer::for_text(const Tokenizer& tokenizer, bool skip_special_tokens) {
+  Detokenizer detokenizer(tokenizer, skip_special_tokens);
+  detokenizer.drops_added_spaces_ = true;
+  if (tokenizer.adds_space_after(std::nullopt)) detokenizer.drop_lead(" ");
+  return detokenizer;
+}
+
 std::string Detokenizer::push(TokenId id) {
   if (skip_special_tokens_ && tokenizer_->is_special(id) && std::ranges::count(kept_, id) == 0) {
     return {};
   }
-  held_ += tokenizer_->bytes(id);
+  std::string_view own = tokenizer_->bytes(id);
+  const auto dropped = std::ranges::mismatch(own, lead_).in1 - own.begin();
+  own.remove_prefix(dropped);
+  lead_.remove_prefix(own.empty() ? dropped : std::ssize(lead_));
+  if (drops_added_spaces_ && tokenizer_->adds_space_after(id)) lead_ = " ";
+  held_ += own;
   const std::string_view bytes = held_;
   std::size_t complete = 0;
   while (complete < bytes.size()) {
@@ -34,7 +46,7 @@ std::string Detokenizer::finish() {
 
 std::string detokenize(const Tokenizer& tokenizer, std::span<const TokenId> ids,
                        bool skip_special_tokens) {
-  Detokenizer detokenizer(tokenizer, skip_special_tokens);
+  Detokenizer detokenizer = Detokenizer::for_text(tokenizer, skip_special_tokens);
   std::string text;
   for (const TokenId id : ids) text += detokenizer.push(id);
   text += detokenizer.finish();

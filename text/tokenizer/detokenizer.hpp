@@ -14,6 +14,12 @@ class Detokenizer {
   Detokenizer(const Tokenizer& tokenizer, bool skip_special_tokens,
               std::span<const TokenId> kept = {});
 
+  /// For tokens that `encode` made of a whole text: the spaces that it added are dropped again.
+  static Detokenizer for_text(const Tokenizer& tokenizer, bool skip_special_tokens);
+
+  /// Drops as much of `lead` as the stream starts with. It must outlive this object.
+  void drop_lead(std::string_view lead) { lead_ = lead; }
+
   /// The text that this token completes.
   std::string push(TokenId id);
 
@@ -25,8 +31,11 @@ class Detokenizer {
   bool skip_special_tokens_;
   std::span<const TokenId> kept_;
   std::string held_;
+  std::string_view lead_;
+  bool drops_added_spaces_ = false;
 };
 
+/// The inverse of `encode`.
 std::string detokenize(const Tokenizer& tokenizer, std::span<const TokenId> ids,
                        bool skip_special_tokens);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Reading the parts of tokenizer.json, with errors that name the field.
+// Reading the parts of a tokenizer's file, with errors that name the field.
 
 #include <fmt/core.h>
 
@@ -21,14 +21,19 @@ class Unsupported : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Returns `read(parent[name])`, and puts the name before any complaint about damage.
+/// Returns `read()`, and puts the name before any complaint about damage.
 template <class Read>
-decltype(auto) read_field(const json::Value& parent, std::string_view name, Read read) {
+decltype(auto) within(std::string_view name, Read read) {
   try {
-    return read(parent[name]);
+    return read();
   } catch (const json::Error& error) {
     throw json::Error(fmt::format("{}: {}", name, error.what()));
   }
+}
+
+template <class Read>
+decltype(auto) read_field(const json::Value& parent, std::string_view name, Read read) {
+  return within(name, [&] { return read(parent[name]); });
 }
 
 inline std::string_view string_field(const json::Value& parent, std::string_view name) {

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "text/tokenizer/fields.hpp"
+#include "text/tokenizer/spelling.hpp"
 #include "text/tokenizer/unicode.hpp"
 
 namespace troupe::tokenizer {
@@ -59,10 +60,7 @@ std::string convert(std::string_view text, Form form) {
     codes.resize(utf8proc_normalize_utf32(codes.data(), std::ssize(codes), options));
   }
   std::string result;
-  for (const std::int32_t code : codes) {
-    std::array<std::uint8_t, 4> bytes;
-    result.append(bytes.begin(), bytes.begin() + utf8proc_encode_char(code, bytes.data()));
-  }
+  for (const std::int32_t code : codes) result += to_utf8(code);
   return result;
 }
 
@@ -135,6 +133,24 @@ void apply_form(Form form, MarkedText& marked) {
   marked.text = std::move(result);
 }
 
+void apply_replacement(std::string_view from, std::string_view to, MarkedText& marked) {
+  std::vector<Edit> edits;
+  for (std::size_t at = marked.client_ranges.empty() ? std::string::npos : marked.text.find(from);
+       at != std::string::npos; at = marked.text.find(from, at + from.size())) {
+    const std::size_t moved = at + edits.size() * to.size() - edits.size() * from.size();
+    edits.push_back({{at, at + from.size()}, {moved, moved + to.size()}});
+  }
+  for (ByteRange& range : marked.client_ranges) range = follow(range, edits);
+  marked.text = replace_all(marked.text, from, to);
+}
+
+void apply_prefix(std::string_view prefix, MarkedText& marked) {
+  marked.text.insert(0, prefix);
+  for (ByteRange& range : marked.client_ranges) {
+    range = {range.begin + prefix.size(), range.end + prefix.size()};
+  }
+}
+
 }  // namespace
 
 Normalizer::Normalizer(const json::Value& config) {
@@ -147,15 +163,53 @@ void Normalizer::add(const json::Value& config) {
     for (const json::Value& part : array_field(config, "normalizers")) add(part);
     return;
   }
+  if (type == "Prepend") {
+    const std::string_view text = string_field(config, "prepend");
+    if (text != space_mark && text != " ") throw Unsupported("a Prepend of more than a space");
+    steps_.emplace_back(Prepend{std::string(text)});
+    return;
+  }
+  if (type == "Replace") {
+    const json::Value& from = config["pattern"]["String"];
+    if (!from.is_string() || from.as_string().empty()) {
+      throw Unsupported("a Replace normalizer whose pattern is no plain string");
+    }
+    steps_.emplace_back(Replace{from.as_string(), std::string(string_field(config, "content"))});
+    return;
+  }
   constexpr std::array<std::string_view, 5> names{"NFC", "NFD", "NFKC", "NFKD", "Lowercase"};
   const auto name = std::ranges::find(names, type);
   if (name == names.end()) throw Unsupported(fmt::format("the normalizer {:?}", type));
-  forms_.push_back(static_cast<Form>(name - names.begin()));
+  steps_.emplace_back(static_cast<Form>(name - names.begin()));
 }
 
-MarkedText Normalizer::apply(MarkedText marked) const {
-  for (const Form form : forms_) apply_form(form, marked);
+MarkedText Normalizer::apply(MarkedText marked, Place place) const {
+  if (pieces_) return {.text = pieces_->apply(marked.text, place)};
+  for (const auto& step : steps_) {
+    if (const auto* form = std::get_if<Form>(&step)) {
+      apply_form(*form, marked);
+    } else if (const auto* replace = std::get_if<Replace>(&step)) {
+      apply_replacement(replace->from, replace->to, marked);
+    } else if (!marked.text.empty() && place != Place::continuation) {
+      apply_prefix(std::get<Prepend>(step).text, marked);
+    }
+  }
   return marked;
+}
+
+// `tokenizers` gives a token the prefix too, and SentencePiece spells it normalized already.
+std::string Normalizer::apply_to_token(std::string content) const {
+  return pieces_ ? content : apply({.text = std::move(content)}, Place::start).text;
+}
+
+PrefixSpace Normalizer::prefix_space() const {
+  if (pieces_) return pieces_->prefix;
+  const auto prepends = [](const auto& step) { return std::holds_alternative<Prepend>(step); };
+  return std::ranges::any_of(steps_, prepends) ? PrefixSpace::always : PrefixSpace::never;
+}
+
+bool Normalizer::marks_spaces() const {
+  return apply({.text = " "}, Place::continuation).text == space_mark;
 }
 
 }  // namespace troupe::tokenizer

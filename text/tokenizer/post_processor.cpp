@@ -7,7 +7,7 @@
 namespace troupe::tokenizer {
 namespace {
 
-Frame read_template(const json::Value& config, int vocabulary_size) {
+Frame read_template(const json::Value& config) {
   Frame frame;
   int texts = 0;
   for (const json::Value& item : array_field(config, "single")) {
@@ -19,11 +19,7 @@ Frame read_template(const json::Value& config, int vocabulary_size) {
     const json::Value& token = config["special_tokens"][name];
     if (token.is_null()) throw json::Error(fmt::format("special_tokens lacks {:?}", name));
     for (const json::Value& value : array_field(token, "ids")) {
-      const TokenId id = as_token_id(value);
-      if (id >= vocabulary_size) {
-        throw json::Error(fmt::format("the id {} of {:?} is past the vocabulary", id, name));
-      }
-      (texts == 0 ? frame.before : frame.after).push_back(id);
+      (texts == 0 ? frame.before : frame.after).push_back(as_token_id(value));
     }
   }
   if (texts != 1) {
@@ -34,15 +30,15 @@ Frame read_template(const json::Value& config, int vocabulary_size) {
 
 }  // namespace
 
-Frame read_post_processor(const json::Value& config, int vocabulary_size) {
+Frame read_post_processor(const json::Value& config) {
   if (config.is_null()) return {};
   const std::string_view type = string_field(config, "type");
   if (type == "ByteLevel") return {};  // It changes only offsets.
-  if (type == "TemplateProcessing") return read_template(config, vocabulary_size);
+  if (type == "TemplateProcessing") return read_template(config);
   if (type != "Sequence") throw Unsupported(fmt::format("the post-processor {:?}", type));
   Frame frame;
   for (const json::Value& part : array_field(config, "processors")) {
-    const Frame outer = read_post_processor(part, vocabulary_size);
+    const Frame outer = read_post_processor(part);
     frame.before.insert(frame.before.begin(), outer.before.begin(), outer.before.end());
     frame.after.insert(frame.after.end(), outer.after.begin(), outer.after.end());
   }

@@ -14,6 +14,6 @@ struct Frame {
 };
 
 /// From the file's `post_processor`.
-Frame read_post_processor(const json::Value& config, int vocabulary_size);
+Frame read_post_processor(const json::Value& config);
 
 }  // namespace troupe::tokenizer

@@ -5,14 +5,13 @@
 #include <string>
 
 #include "text/tokenizer/fields.hpp"
+#include "text/tokenizer/spelling.hpp"
 #include "text/tokenizer/unicode.hpp"
 
 namespace troupe::tokenizer {
 namespace {
 
 constexpr std::size_t max_stages = 64;
-constexpr std::string_view gpt2_pattern =
-    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
 /// Calls `visit(range, is_match)` for each match and for each stretch between matches.
 template <class Visit>
@@ -50,15 +49,34 @@ void PreTokenizer::add(const json::Value& config) {
     stages_.push_back(read_split(config));
   } else if (type == "Digits") {
     const bool singly = bool_field(config, "individual_digits");
-    stages_.push_back({Regex::from_oniguruma(singly ? R"(\p{N})" : R"(\p{N}+)")});
+    isolate(singly ? R"(\p{N})" : R"(\p{N}+)");
+  } else if (type == "Metaspace") {
+    add_metaspace(config);
   } else if (type == "ByteLevel") {
     is_byte_level_ = true;
     if (bool_field(config, "add_prefix_space", true)) stages_.push_back({});
-    if (bool_field(config, "use_regex", true)) {
-      stages_.push_back({Regex::from_oniguruma(gpt2_pattern)});
-    }
+    if (bool_field(config, "use_regex", true)) isolate(gpt2_pattern);
   } else {
     throw Unsupported(fmt::format("the pre-tokenizer {:?}", type));
+  }
+}
+
+void PreTokenizer::add_metaspace(const json::Value& config) {
+  if (string_field(config, "replacement") != space_mark) {
+    throw Unsupported("a Metaspace with another replacement than \"▁\"");
+  }
+  const std::string_view scheme =
+      config["prepend_scheme"].is_null() ? "always" : string_field(config, "prepend_scheme");
+  if (scheme == "never" || !bool_field(config, "add_prefix_space", true)) {
+    metaspace_ = PrefixSpace::never;
+  } else if (scheme == "first" || scheme == "always") {
+    metaspace_ = scheme == "first" ? PrefixSpace::first : PrefixSpace::always;
+  } else {
+    throw Unsupported(fmt::format("the prepend_scheme {:?}", scheme));
+  }
+  stages_.push_back({.space = space_mark, .prefix = *metaspace_});
+  if (bool_field(config, "split", true)) {
+    stages_.push_back({Regex::literal(space_mark), Behavior::merged_with_next});
   }
 }
 
@@ -82,19 +100,26 @@ PreTokenizer::Stage PreTokenizer::read_split(const json::Value& config) {
   return stage;
 }
 
-void PreTokenizer::run(std::span<const Stage> stages, std::string_view text, const Emit& emit) {
+void PreTokenizer::run(std::span<const Stage> stages, std::string_view text, Place place,
+                       const Emit& emit) {
   if (text.empty()) return;
   if (stages.empty()) return emit(text);
   const Stage& stage = stages.front();
   const std::span<const Stage> later = stages.subspan(1);
   if (!stage.pattern) {
-    if (text.starts_with(' ')) return run(later, text, emit);
-    return run(later, std::string(" ").append(text), emit);
+    std::string spaced = replace_all(text, " ", stage.space);
+    if (applies(stage.prefix, place) && !spaced.starts_with(stage.space)) {
+      spaced.insert(0, stage.space);
+    }
+    return run(later, spaced, place, emit);
   }
 
   ByteRange piece;  // Waits here until it is known not to join the next stretch.
   bool was_match = false;
-  const auto flush = [&] { run(later, text.substr(piece.begin, piece.end - piece.begin), emit); };
+  const auto flush = [&] {
+    run(later, text.substr(piece.begin, piece.end - piece.begin),
+        piece.begin == 0 ? place : behind(place), emit);
+  };
   for_each_stretch(*stage.pattern, text, [&](ByteRange stretch, bool is_match) {
     is_match = is_match != stage.invert;
     const bool joins = (stage.behavior == Behavior::contiguous && was_match == is_match) ||

@@ -2,8 +2,10 @@
 
 #include <utf8proc.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace troupe::tokenizer {
@@ -13,8 +15,18 @@ struct Character {
   std::size_t size = 0;  // In bytes.
 };
 
+inline bool is_continuation_byte(char byte) {
+  return (byte & 0xC0) == 0x80;
+}
+
+inline std::string to_utf8(std::int32_t code) {
+  std::array<std::uint8_t, 4> bytes{};
+  return {bytes.begin(), bytes.begin() + utf8proc_encode_char(code, bytes.data())};
+}
+
 /// `text` is valid UTF-8 and not empty.
 inline Character first_character(std::string_view text) {
+  if ((text[0] & 0x80) == 0) return {text[0], 1};
   std::int32_t code = 0;
   const auto size = utf8proc_iterate(reinterpret_cast<const std::uint8_t*>(text.data()),
                                      static_cast<utf8proc_ssize_t>(text.size()), &code);
@@ -24,7 +36,7 @@ inline Character first_character(std::string_view text) {
 /// `text` is valid UTF-8 and not empty.
 inline Character last_character(std::string_view text) {
   std::size_t start = text.size() - 1;
-  while (start > 0 && (text[start] & 0xC0) == 0x80) --start;
+  while (start > 0 && is_continuation_byte(text[start])) --start;
   return first_character(text.substr(start));
 }
 

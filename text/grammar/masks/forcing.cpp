@@ -50,7 +50,7 @@ std::vector<TokenId> find_forced_tokens(Cursor cursor, Parser& parser,
 
   const ByteRange all{0, text.size()};
   std::vector<TokenId> tokens = vocabulary.tokenizer().encode(
-      text, {.add_special_tokens = false, .client_ranges = {&all, 1}});
+      text, {.add_special_tokens = false, .client_ranges = {&all, 1}, .is_continuation = true});
   // A tokenizer may normalise its input, so keep only what spells the text.
   std::string_view settled = text.substr(0, settled_size);
   std::size_t count = 0;
