@@ -124,6 +124,16 @@ TEST_CASE("A refused token and a rolled-back one leave no trace") {
   CHECK(masks.mask(matcher) == before);
 }
 
+TEST_CASE("A number that can only round to a repeat is refused, without trying every digit") {
+  RealMasks masks;
+  const auto grammar = compile_schema(
+      R"({"items": {"type": "number", "minimum": 1, "maximum": 2}, "uniqueItems": true, "minItems": 3})");
+  Matcher matcher = masks.after(grammar, "[1, 1.000000000000000");
+  CHECK(masks.allows(matcher, "5"));
+  CHECK_FALSE(masks.allows(matcher, "0"));
+  CHECK_FALSE(masks.allows(matcher, ","));
+}
+
 TEST_CASE("What one schema built serves another") {
   RealMasks masks;
   const auto growth_for = [&](std::string_view key) {

@@ -62,14 +62,21 @@ bool Cursor::has_future(Parser& parser) const {
   while (!to_try.empty() && !escaped) {
     const Cursor from = std::move(to_try.back());
     to_try.pop_back();
-    parser.next_bytes(from.state).for_each([&](std::uint8_t byte) {
+    const auto try_byte = [&](std::uint8_t byte) {
       if (escaped) return;
       Cursor next = from;
       if (!next.read(parser, byte)) return;
       std::string risk = next.repeats.risk();
       escaped = risk.empty();
       if (seen.emplace(next.state, std::move(risk)).second) to_try.push_back(std::move(next));
-    });
+    };
+    // What ends a number is pushed last, and so followed first: its digits are too many to try.
+    ByteSet bytes = parser.next_bytes(from.state);
+    ByteSet others = bytes;
+    others.remove(ByteSet(",]}"));
+    bytes.remove(others);
+    others.for_each(try_byte);
+    bytes.for_each(try_byte);
     if (seen.size() > max_places) throw Parser::TooAmbiguous();
   }
   return escaped;

@@ -25,6 +25,14 @@ std::string spell_word(const std::string& word) {
   return fmt::format("{}", number == 0 ? 0.0 : number);
 }
 
+/// An unfinished word, without the digits that are too fine for a double.
+std::string blur_word(const std::string& word) {
+  if (word.empty() || word.front() > '9') return word;
+  const std::size_t exponent = std::min(word.find_first_of("eE"), word.size());
+  return fmt::format("{}/{}{}", spell_word(word.substr(0, exponent)), exponent,
+                     word.substr(exponent));
+}
+
 /// The character, once the escape is whole.
 std::optional<char32_t> unescape(std::string_view escape) {
   if (escape.size() < 2) return std::nullopt;
@@ -138,7 +146,8 @@ std::string Repeats::spelling(const Frame& frame) const {
 bool Repeats::might_become(std::size_t frame, const std::string& value) const {
   if (frame + 1 == frames_.size()) {
     if (in_string_ || word_.empty()) return value.starts_with(string_);
-    return word_.front() > '9' ? value.starts_with(word_) : value.front() != '"';
+    return word_.front() > '9' ? value.starts_with(word_)
+                               : value.front() <= '9' && value.front() != '"';
   }
   const auto holds = [&](const std::string& piece) {
     return value.find(piece) != std::string::npos;
@@ -174,7 +183,7 @@ std::string Repeats::risk() const {
     named += fmt::format("|{}{}", frame.key, frame.size);
     if (frame.last != nullptr && !frame.distinct) named += frame.last->value;
   }
-  return named + '|' + string_ + word_;
+  return named + '|' + string_ + (in_string_ ? word_ : blur_word(word_));
 }
 
 }  // namespace troupe::grammar
