@@ -10,4 +10,10 @@ std::filesystem::path fetch_model(const std::string& model, hub::Refresh refresh
                             [&](const hub::Progress& progress) { bar.update(progress); });
 }
 
+std::filesystem::path fetch_vocabulary(const std::string& model) {
+  ProgressBar bar("Downloading " + model);
+  return hub::resolve_vocabulary(model,
+                                 [&](const hub::Progress& progress) { bar.update(progress); });
+}
+
 }  // namespace troupe::cli

@@ -12,4 +12,7 @@ inline constexpr const char* default_model = "HuggingFaceTB/SmolLM2-360M-Instruc
 /// hub::resolve_model, with its progress on standard error.
 std::filesystem::path fetch_model(const std::string& model, hub::Refresh refresh);
 
+/// hub::resolve_vocabulary, likewise.
+std::filesystem::path fetch_vocabulary(const std::string& model);
+
 }  // namespace troupe::cli

@@ -67,14 +67,26 @@ void ModelCache::set_main_commit(const std::string& commit) const {
   fs::rename(temporary, folder_ / "refs" / "main");
 }
 
+std::set<std::string> ModelCache::files(const std::string& commit) const {
+  std::set<std::string> found;
+  const fs::path folder = snapshot(commit);
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(
+           folder, fs::directory_options::skip_permission_denied, ignored)) {
+    if (entry.is_regular_file(ignored)) found.insert(entry.path().lexically_relative(folder));
+  }
+  return found;
+}
+
 void ModelCache::link(const std::string& commit, const std::string& file,
                       const std::string& hash) const {
-  fs::create_directories(snapshot(commit));
+  const fs::path path = snapshot(commit) / file;
+  fs::create_directories(path.parent_path());
   const fs::path temporary = temporary_name(folder_);
   std::error_code no_symlinks;
-  fs::create_symlink("../../blobs/" + hash, temporary, no_symlinks);
+  fs::create_symlink(blob(hash).lexically_relative(path.parent_path()), temporary, no_symlinks);
   // Without symbolic links, as on exFAT, the snapshot holds the file itself.
-  fs::rename(no_symlinks ? blob(hash) : temporary, snapshot(commit) / file);
+  fs::rename(no_symlinks ? blob(hash) : temporary, path);
 }
 
 bool ModelCache::is_known_absent(const std::string& commit, const std::string& file) const {

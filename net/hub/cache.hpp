@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 
 namespace troupe::hub {
@@ -19,6 +20,9 @@ class ModelCache {
 
   std::optional<std::string> main_commit() const;
   void set_main_commit(const std::string& commit) const;
+
+  /// What a snapshot holds, by path within it. A link to a missing blob does not count.
+  std::set<std::string> files(const std::string& commit) const;
 
   /// Puts a verified blob in a snapshot.
   void link(const std::string& commit, const std::string& file, const std::string& hash) const;

@@ -16,6 +16,7 @@ class Repository {
  public:
   Repository(const Settings& settings, std::string id);
 
+  const std::string& id() const { return id_; }
   const std::string& commit() const { return commit_; }
   const std::set<std::string>& files() const { return files_; }
 

@@ -21,9 +21,19 @@ enum class Refresh {
   always,      // Fetches the newest commit, and replaces cached files that are damaged.
 };
 
-/// The folder that holds `model`: a local folder, or a hub id, downloaded into the standard
-/// Hugging Face cache. Throws std::runtime_error with one line: the cause, and the remedy.
+// `model` is a local file or folder, which is returned as it is, or a hub id, which may have a tag
+// that picks a GGUF file. Each function returns a folder or a GGUF's first part, and throws
+// std::runtime_error with one line: the cause, and the remedy.
+
+/// Downloads into the standard Hugging Face cache.
 std::filesystem::path resolve_model(const std::string& model, Refresh refresh,
                                     const ProgressSink& on_progress);
+
+/// Downloads only the tokenizer, unless it is inside a GGUF. A later pull completes the snapshot.
+std::filesystem::path resolve_vocabulary(const std::string& model, const ProgressSink& on_progress);
+
+/// Enough to describe the model. Unless it is cached, its headers alone go into `scratch`.
+std::filesystem::path resolve_outline(const std::string& model,
+                                      const std::filesystem::path& scratch);
 
 }  // namespace troupe::hub

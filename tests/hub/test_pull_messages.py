@@ -65,12 +65,12 @@ def test_progress_on_a_terminal_is_a_bar(troupe):
         ("acme--tiny-chat", "no folder"),
         ("acme/tiny\nchat", "no folder 'acme/tiny chat'"),
         ("", "OWNER/NAME"),
-        ("tiny-Q8_0.gguf", "GGUF files are not supported yet"),
-        ("config.json", "name the folder"),
+        ("tiny-Q8_0.gguf", "no file 'tiny-Q8_0.gguf'"),
+        ("acme/tiny-chat/tiny-Q8_0.gguf", "OWNER/NAME:tiny-Q8_0.gguf"),
+        ("acme/tiny-chat:", "OWNER/NAME:Q4_K_M"),
     ],
 )
 def test_what_is_no_hub_id_never_reaches_the_hub(troupe, hub, model, expected):
-    (troupe.home / "config.json").touch()
     assert expected in troupe.error(model=model)
     assert hub.seen == []
 
@@ -103,8 +103,8 @@ def test_an_unreachable_hub(troupe):
 @pytest.mark.parametrize(
     ("files", "expected"),
     [
-        (without(NEEDED, WEIGHTS) | {"pytorch_model.bin": b"x"}, "with safetensors weights"),
-        ({"tiny-Q8_0.gguf": b"GGUF"}, "GGUF files are not supported yet"),
+        (without(NEEDED, WEIGHTS) | {"model.onnx": b"x"}, "has no model.safetensors, pytorch"),
+        (without(NEEDED, "config.json"), "has no config.json"),
         (without(NEEDED, "tokenizer.json"), "has no tokenizer.json"),
     ],
 )
