@@ -3,13 +3,30 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 #include <future>
 #include <limits>
 
+#include "gpu/model/checkpoint.hpp"
+#include "gpu/model/gguf.hpp"
 #include "text/json/parse.hpp"
 
 namespace troupe {
 namespace {
+
+struct SamplingKeys {
+  const char* temperature;
+  const char* top_k;
+  const char* top_p;
+  const char* min_p;
+  const char* repetition_penalty;
+};
+
+constexpr SamplingKeys config_sampling_keys{"temperature", "top_k", "top_p", "min_p",
+                                            "repetition_penalty"};
+constexpr SamplingKeys gguf_sampling_keys{"general.sampling.temp", "general.sampling.top_k",
+                                          "general.sampling.top_p", "general.sampling.min_p",
+                                          "general.sampling.penalty_repeat"};
 
 /// Runs `read` on a JSON file, if it exists, and names the file in any error.
 template <class Reader>
@@ -46,33 +63,51 @@ void read_stop_ids(const json::Value& config, std::vector<TokenId>& stop_ids) {
   }
 }
 
+/// GGUF stores 0.6 in 32 bits. Read back as 0.6, it samples as it does from a JSON file.
+double as_written(double number) {
+  const auto narrow = static_cast<float>(number);
+  if (narrow != number) return number;
+  const std::string text = fmt::format("{}", narrow);
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return number;
+}
+
 // The fields that vLLM takes from the file. Like it, this ignores `do_sample`, which transformers
 // writes as false for models that are sampled all the time.
-SamplingParams read_sampling(const json::Value& config) {
+SamplingParams read_sampling(const json::Value& config, const SamplingKeys& keys) {
   const auto number = [&](const char* key, double usual, double low, double high) {
     const json::Value& value = config[key];
     if (value.is_null()) return usual;
-    if (!value.is_number() || value.as_number() < low || value.as_number() > high) {
+    if (!value.is_number() || !(value.as_number() >= low && value.as_number() <= high)) {
       throw json::Error(fmt::format("{} must be a number from {} to {}", key, low, high));
     }
-    return value.as_number();
+    return as_written(value.as_number());
   };
-  return {.temperature = number("temperature", 1, 0, 100),
-          .top_k = std::max(0, static_cast<int>(number("top_k", 0, -1, 1e9))),
-          .top_p = number("top_p", 1, 0, 1),
-          .min_p = number("min_p", 0, 0, 1),
-          .repetition_penalty = number("repetition_penalty", 1, 0.01, 100)};
+  return {.temperature = number(keys.temperature, 1, 0, 100),
+          .top_k = std::max(0, static_cast<int>(number(keys.top_k, 0, -1, 1e9))),
+          .top_p = number(keys.top_p, 1, 0, 1),
+          .min_p = number(keys.min_p, 0, 0, 1),
+          .repetition_penalty = number(keys.repetition_penalty, 1, 0.01, 100)};
 }
 
-}  // namespace
+TextModel text_from_gguf(const Gguf& gguf, const std::string& chat_template) {
+  TextModel text{.tokenizer = load_tokenizer_from_gguf(gguf.metadata, gguf.path),
+                 .format = load_prompt_format_from_gguf(gguf.metadata, gguf.path, chat_template)};
+  try {
+    text.default_sampling = read_sampling(gguf.metadata, gguf_sampling_keys);
+  } catch (const json::Error& error) {
+    fail_file(gguf.path, fmt::format("{}; use another conversion of the model", error.what()));
+  }
+  return text;
+}
 
-TextModel load_text_model(const std::filesystem::path& folder, const std::string& chat_template) {
+TextModel text_from_folder(const std::filesystem::path& folder, const std::string& chat_template) {
   TextModel text{.tokenizer = load_tokenizer(folder),
                  .format = load_prompt_format(folder, chat_template)};
   // Any of three files may be the only one that names the end of a turn.
   read_if_present(folder / "generation_config.json", [&](const json::Value& config) {
     read_stop_ids(config, text.stop_ids);
-    text.default_sampling = read_sampling(config);
+    text.default_sampling = read_sampling(config, config_sampling_keys);
   });
   read_if_present(folder / "config.json",
                   [&](const json::Value& config) { read_stop_ids(config, text.stop_ids); });
@@ -83,11 +118,28 @@ TextModel load_text_model(const std::filesystem::path& folder, const std::string
   return text;
 }
 
-Model load_model(const std::filesystem::path& folder, const BackendOptions& options,
+}  // namespace
+
+std::shared_ptr<const Tokenizer> load_vocabulary(const std::filesystem::path& path) {
+  const std::optional<std::filesystem::path> file = find_gguf(path);
+  if (!file) return load_tokenizer(path);
+  const Gguf gguf = read_gguf_metadata(*file);
+  return load_tokenizer_from_gguf(gguf.metadata, gguf.path);
+}
+
+TextModel load_text_model(const std::filesystem::path& path, const std::string& chat_template) {
+  const std::optional<std::filesystem::path> file = find_gguf(path);
+  TextModel text = file ? text_from_gguf(read_gguf_metadata(*file), chat_template)
+                        : text_from_folder(path, chat_template);
+  for (const TokenId id : text.tokenizer->end_tokens()) add_stop_id(text.stop_ids, id);
+  return text;
+}
+
+Model load_model(const std::filesystem::path& path, const BackendOptions& options,
                  const std::string& chat_template) {
-  auto text = std::async(std::launch::async, load_text_model, folder, chat_template);
-  Model model{.name = folder.string(), .root = folder.string()};
-  model.backend = load_backend(folder, options);
+  auto text = std::async(std::launch::async, load_text_model, path, chat_template);
+  Model model{.name = path.string(), .root = path.string()};
+  model.backend = load_backend(path, options);
   model.text = text.get();
   const int vocab_size = model.backend->capacity().vocab_size;
   std::erase_if(model.text.stop_ids, [&](TokenId id) { return id >= vocab_size; });

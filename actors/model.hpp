@@ -22,15 +22,17 @@ struct TextModel {
 
 struct Model {
   std::string name;  // What clients call it.
-  std::string root;  // The hub id or folder that it came from.
+  std::string root;  // The hub id, folder or file that it came from.
   TextModel text;
   std::unique_ptr<Backend> backend;
 };
 
-/// Both throw std::runtime_error with one line: the file, and the remedy.
-/// `chat_template`, unless empty, is a file's path or a template's text.
-TextModel load_text_model(const std::filesystem::path& folder, const std::string& chat_template);
-Model load_model(const std::filesystem::path& folder, const BackendOptions& options,
+// `path` is a folder or a GGUF file. `chat_template`, unless empty, is a file's path or a
+// template's text. Each throws std::runtime_error with one line: the file, and the remedy.
+
+std::shared_ptr<const Tokenizer> load_vocabulary(const std::filesystem::path& path);
+TextModel load_text_model(const std::filesystem::path& path, const std::string& chat_template);
+Model load_model(const std::filesystem::path& path, const BackendOptions& options,
                  const std::string& chat_template);
 
 }  // namespace troupe

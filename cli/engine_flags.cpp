@@ -3,8 +3,8 @@
 namespace troupe::cli {
 
 Model open_model(const EngineFlags& flags) {
-  const std::filesystem::path folder = fetch_model(flags.model, hub::Refresh::if_missing);
-  Model model = load_model(folder, flags.backend, flags.chat_template);
+  const std::filesystem::path path = fetch_model(flags.model, hub::Refresh::if_missing);
+  Model model = load_model(path, flags.backend, flags.chat_template);
   model.root = flags.model;
   model.name = flags.served_model_name.empty() ? flags.model : flags.served_model_name;
   return model;

@@ -120,7 +120,7 @@ TEST_CASE("a damaged shard is named, and stray files and tensors are ignored") {
   model.folder.write(name, "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n");
   CHECK_THAT(load_error(model), Contains(name) && Contains("git lfs pull"));
   model.folder.write(name, "<!DOCTYPE html><title>Sign in</title>");
-  CHECK_THAT(load_error(model), Contains(name + ": not a safetensors file"));
+  CHECK_THAT(load_error(model), Contains(name + ": this is a web page"));
   model.folder.write(name, safetensors_bytes("{}", ""));
   CHECK_THAT(load_error(model), Contains(name + ": it lacks tensor"));
   std::filesystem::remove(path);
