@@ -44,6 +44,9 @@ void add_engine_flags(CLI::App& app, EngineFlags& flags) {
              "Compute threads (default: one for each usable core)");
   add_number(app, "--max-model-len", flags.backend.max_model_len, 1, many,
              "Tokens of prompt and reply in one request (default: the model's own limit)");
+  app.add_option("--rope-scaling", flags.backend.rope_scaling,
+                 R"(Replace the model's RoPE scaling: '{"rope_type": "yarn", "factor": 4}')")
+      ->type_name("JSON");
   add_number(app, "--kv-cache-tokens", flags.backend.kv_cache_tokens, 1, many,
              "Tokens that the KV cache holds (default: from the context and the free memory)");
   add_number(app, "--max-num-seqs", flags.engine.max_num_seqs, 1, 65536,

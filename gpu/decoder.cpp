@@ -17,12 +17,6 @@ bool all_below(std::span<const std::int32_t> numbers, int limit) {
   return std::ranges::all_of(numbers, [&](int number) { return number >= 0 && number < limit; });
 }
 
-void append_rotation(std::span<const float> frequencies, int position, std::vector<float>& out) {
-  const auto at = static_cast<float>(position);
-  for (const float frequency : frequencies) out.push_back(std::cos(at * frequency));
-  for (const float frequency : frequencies) out.push_back(std::sin(at * frequency));
-}
-
 }  // namespace
 
 Decoder::Decoder(ModelConfig config, const Weights& weights, Operations& operations,
@@ -37,7 +31,7 @@ Decoder::Decoder(ModelConfig config, const Weights& weights, Operations& operati
   normed_ = operations.allocate(tokens * config_.width);
   qkv_ = operations.allocate(tokens * config_.heads.qkv_width());
   attended_ = operations.allocate(tokens * config_.heads.query_width());
-  gated_ = operations.allocate(tokens * config_.mlp_width);
+  inner_ = operations.allocate(tokens * config_.mlp_width);
   output_hidden_ = operations.allocate(tokens * config_.width);
   logits_ = operations.allocate(std::size_t{max_logit_outputs} * config_.vocab_size);
 }
@@ -49,7 +43,7 @@ void Decoder::forward(std::span<const ForwardRow> rows) {
   if (step.ids.empty()) return;
 
   const Activations hidden{hidden_.get(), static_cast<int>(step.ids.size()), config_.width};
-  operations_.embed(*weights_.embedding, step.ids, hidden);
+  embed(step, hidden);
   const int last = config_.layer_count - 1;
   for (int layer = 0; layer < last; ++layer) {
     finish_layer(layer, store_keys(layer, step, hidden), step.runs, hidden);
@@ -63,27 +57,51 @@ void Decoder::forward(std::span<const ForwardRow> rows) {
   finish_layer(last, qkv, step.output_runs, outputs);
 }
 
+void Decoder::embed(const Step& step, Activations hidden) {
+  operations_.embed(*weights_.embedding, step.ids, hidden);
+  if (config_.family->scaled_embedding) {
+    operations_.scale(hidden, std::sqrt(static_cast<float>(config_.width)));
+  }
+  if (weights_.positions) operations_.embed_add(*weights_.positions, step.positions, hidden);
+}
+
 Activations Decoder::store_keys(int layer, const Step& step, Activations hidden) {
   const LayerWeights& weights = weights_.layers[layer];
+  const int index = config_.layers[layer].rope;
+  const Rope& rope = config_.ropes[index];
+  const Rotations rotations{step.rotations[index], rope.dims(), rope.interleaved};
   const Activations normed{normed_.get(), hidden.tokens, config_.width};
   const Activations qkv{qkv_.get(), hidden.tokens, config_.heads.qkv_width()};
-  operations_.normalize(hidden, weights.attention_norm, config_.norm_epsilon, normed);
+  operations_.normalize(hidden, weights.attention_norm, normed);
   operations_.project(*weights.qkv, normed, qkv);
-  operations_.rotate_and_store(qkv, step.rotations, step.runs, *cache_, layer);
+  operations_.rotate_and_store(qkv, weights.head_norms, rotations, step.runs, *cache_, layer);
   return qkv;
 }
 
 void Decoder::finish_layer(int layer, Activations qkv, std::span<const TokenRun> runs,
                            Activations hidden) {
   const LayerWeights& weights = weights_.layers[layer];
+  const AttentionRule rule{config_.score_scale, config_.layers[layer].window};
   const Activations attended{attended_.get(), hidden.tokens, config_.heads.query_width()};
   const Activations normed{normed_.get(), hidden.tokens, config_.width};
-  const Activations gated{gated_.get(), hidden.tokens, config_.mlp_width};
-  operations_.attend(qkv, runs, *cache_, layer, attended);
-  operations_.project_add(*weights.attention_out, attended, hidden);
-  operations_.normalize(hidden, weights.mlp_norm, config_.norm_epsilon, normed);
-  operations_.project(*weights.gate_up, normed, gated);
-  operations_.project_add(*weights.down, gated, hidden);
+  const Activations inner{inner_.get(), hidden.tokens, config_.mlp_width};
+  operations_.attend(qkv, runs, *cache_, layer, rule, attended);
+  add_projection(*weights.attention_out, weights.attention_out_norm, attended, hidden);
+  operations_.normalize(hidden, weights.mlp_norm, normed);
+  if (weights.experts.router) {
+    operations_.mix_experts(weights.experts, config_.activation, normed, hidden);
+  } else {
+    operations_.project_activated(*weights.mlp.up, config_.activation, normed, inner);
+    add_projection(*weights.mlp.down, weights.mlp_out_norm, inner, hidden);
+  }
+}
+
+void Decoder::add_projection(const Matrix& matrix, const Norm& norm, Activations in,
+                             Activations hidden) {
+  if (!norm.weight) return operations_.project_add(matrix, in, hidden);
+  const Activations projected{normed_.get(), hidden.tokens, config_.width};
+  operations_.project(matrix, in, projected);
+  operations_.normalize_add(projected, norm, hidden);
 }
 
 Activations Decoder::logits(std::span<const int> outputs, TokenMask wanted) {
@@ -94,7 +112,7 @@ Activations Decoder::logits(std::span<const int> outputs, TokenMask wanted) {
   const Activations normed{normed_.get(), count, config_.width};
   const Activations logits{logits_.get(), count, config_.vocab_size};
   operations_.gather({output_hidden_.get(), output_count_, config_.width}, outputs, picked);
-  operations_.normalize(picked, weights_.final_norm, config_.norm_epsilon, normed);
+  operations_.normalize(picked, weights_.final_norm, normed);
   if (wanted.empty()) {
     operations_.project(*weights_.head, normed, logits);
   } else {
@@ -130,8 +148,14 @@ Decoder::Step Decoder::flatten(std::span<const ForwardRow> rows) const {
         {first + silent, row.output_count, row.first_position + silent, row.pages});
     for (int i = 0; i < count; ++i) {
       step.ids.push_back(row.tokens[i]);
-      append_rotation(config_.rope_frequencies, row.first_position + i, step.rotations);
+      step.positions.push_back(row.first_position + i);
       if (i >= silent) step.output_tokens.push_back(first + i);
+    }
+  }
+  for (const Rope& rope : config_.ropes) {
+    std::vector<float>& table = step.rotations.emplace_back();
+    for (const int position : step.positions) {
+      rope.append_rotation(position, capacity_.max_positions, table);
     }
   }
   return step;

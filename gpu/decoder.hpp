@@ -35,7 +35,8 @@ class Decoder {
   /// A step's rows, flattened.
   struct Step {
     std::vector<TokenId> ids;
-    std::vector<float> rotations;
+    std::vector<std::int32_t> positions;
+    std::vector<std::vector<float>> rotations;  // For each of the config's ropes.
     std::vector<TokenRun> runs;
     std::vector<TokenRun> output_runs;
     std::vector<int> output_tokens;
@@ -43,8 +44,10 @@ class Decoder {
 
   void check(std::span<const ForwardRow> rows) const;
   Step flatten(std::span<const ForwardRow> rows) const;
+  void embed(const Step& step, Activations hidden);
   Activations store_keys(int layer, const Step& step, Activations hidden);
   void finish_layer(int layer, Activations qkv, std::span<const TokenRun> runs, Activations hidden);
+  void add_projection(const Matrix& matrix, const Norm& norm, Activations in, Activations hidden);
 
   ModelConfig config_;
   const Weights& weights_;
@@ -55,7 +58,7 @@ class Decoder {
   Buffer normed_;
   Buffer qkv_;
   Buffer attended_;
-  Buffer gated_;
+  Buffer inner_;
   Buffer output_hidden_;
   Buffer logits_;
   int output_count_ = 0;

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <string>
 
 #include "gpu/backend.hpp"
 #include "gpu/quant.hpp"
@@ -17,6 +18,7 @@ struct BackendOptions {
   int max_model_len = 0;    // 0: the model's own.
   int kv_cache_tokens = 0;  // 0: chosen from the context length and the free memory.
   KernelChoice kernels = KernelChoice::fastest;
+  std::string rope_scaling;  // A JSON object that replaces the model's own; or empty.
 };
 
 /// Loads a checkpoint folder. Throws std::runtime_error with one line: the file, and the remedy.

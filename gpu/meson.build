@@ -24,10 +24,11 @@ files_lib = static_library('model-files',
 
 gpu_lib = static_library('gpu',
   'capacity.cpp', 'decoder.cpp', 'load_backend.cpp', 'weights.cpp',
-  'model/config.cpp', 'model/family.cpp', 'model/tensor.cpp',
+  'model/config.cpp', 'model/config_fields.cpp', 'model/config_gguf.cpp', 'model/rope.cpp',
+  'model/family.cpp', 'model/tensor.cpp',
   'cpu/attention.cpp', 'cpu/choose_operations.cpp', 'cpu/cpu_backend.cpp', 'cpu/host.cpp',
   'cpu/memory.cpp', 'cpu/paged_cache.cpp', 'cpu/reference_operations.cpp', 'cpu/thread_pool.cpp',
-  'cpu/vector_operations.cpp', 'model/groups.cpp',
+  'cpu/expert_mixer.cpp', 'cpu/vector_operations.cpp', 'model/groups.cpp',
   link_with: [kernel_libs, files_lib],
   dependencies: [json_dep, sampling_dep])
 

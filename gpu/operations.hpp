@@ -32,7 +32,7 @@ struct Activations {
 struct MatrixSource {
   std::vector<Tensor> weights;  // Their outputs follow one another.
   std::vector<Tensor> biases;   // None, or one for each weight.
-  bool gated = false;           // Two weights, gate and up: the output is silu(gate) * up.
+  bool gated = false;           // Two weights, gate and up, for `project_activated`.
 };
 
 /// Weights in the layout of the operation set that loaded them.
@@ -41,6 +41,46 @@ class Matrix {
   virtual ~Matrix() = default;
   virtual std::string_view format() const = 0;
   virtual std::span<const std::byte> memory() const = 0;
+};
+
+/// RMS normalisation; or with a bias, LayerNorm, which first subtracts the mean.
+struct Norm {
+  Buffer weight;
+  Buffer bias;
+  float epsilon = 0;
+};
+
+/// For each head of queries and of keys, before rotation: both RMS, or both without weight.
+struct HeadNorms {
+  Norm query;
+  Norm key;
+};
+
+struct Mlp {
+  std::unique_ptr<Matrix> up;  // With the gate, if there is one.
+  std::unique_ptr<Matrix> down;
+};
+
+struct Experts {
+  ExpertShape shape;
+  std::unique_ptr<Matrix> router;
+  std::vector<Mlp> mlps;
+};
+
+/// How the first `dims` values of each head turn. They may be none.
+struct Rotations {
+  std::span<const float> table;  // `dims` floats for each token: the cosines, then the sines.
+  int dims = 0;
+  bool interleaved = false;
+};
+
+struct AttentionRule {
+  float score_scale = 1;
+  int window = 0;  // The positions that a token sees, itself included; 0 for all.
+
+  int first_seen(int position) const {
+    return window > 0 && position >= window ? position + 1 - window : 0;
+  }
 };
 
 struct KvShape {
@@ -80,14 +120,27 @@ class Operations {
   /// out[i] = table[ids[i]]
   virtual void embed(const Matrix& table, std::span<const TokenId> ids, Activations out) = 0;
 
+  /// sum[i] += table[ids[i]]
+  virtual void embed_add(const Matrix& table, std::span<const TokenId> ids, Activations sum) = 0;
+
+  /// values *= factor
+  virtual void scale(Activations values, float factor) = 0;
+
   /// out[i] = in[picks[i]]
   virtual void gather(Activations in, std::span<const int> picks, Activations out) = 0;
 
-  /// RMS normalisation.
-  virtual void normalize(Activations in, const Buffer& weight, float epsilon, Activations out) = 0;
+  /// out = norm(in)
+  virtual void normalize(Activations in, const Norm& norm, Activations out) = 0;
 
-  /// out = matrix(in), with its bias and gate.
+  /// sum += norm(in). It may overwrite `in`.
+  virtual void normalize_add(Activations in, const Norm& norm, Activations sum) = 0;
+
+  /// out = matrix(in), with its bias. A gated matrix has SiLU.
   virtual void project(const Matrix& matrix, Activations in, Activations out) = 0;
+
+  /// out = activation(matrix(in)), or for a gated matrix, activation(gate(in)) * up(in).
+  virtual void project_activated(const Matrix& matrix, Activation activation, Activations in,
+                                 Activations out) = 0;
 
   /// The `wanted` outputs of a matrix that is not gated, with the very bits that `project` gives.
   /// Each of the others is either that or zero.
@@ -97,14 +150,18 @@ class Operations {
   /// sum += matrix(in)
   virtual void project_add(const Matrix& matrix, Activations in, Activations sum) = 0;
 
-  /// Rotates the queries and keys of `qkv` in place, and stores the keys and values. `rotations`
-  /// holds head_dim floats for each token: the cosines, then the sines.
-  virtual void rotate_and_store(Activations qkv, std::span<const float> rotations,
+  /// Adds to `sum` the results of each token's best experts, weighted by the softmax of the
+  /// router's scores. Of equal scores, the first is better.
+  virtual void mix_experts(const Experts& experts, Activation activation, Activations in,
+                           Activations sum) = 0;
+
+  /// Normalises and rotates the queries and keys of `qkv` in place, and stores keys and values.
+  virtual void rotate_and_store(Activations qkv, const HeadNorms& norms, const Rotations& rotations,
                                 std::span<const TokenRun> runs, KvCache& cache, int layer) = 0;
 
   /// Causal attention for the runs' queries. Their results follow one another in `out`.
   virtual void attend(Activations qkv, std::span<const TokenRun> runs, const KvCache& cache,
-                      int layer, Activations out) = 0;
+                      int layer, const AttentionRule& rule, Activations out) = 0;
 };
 
 }  // namespace troupe

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstring>
 #include <initializer_list>
 #include <string>
@@ -10,104 +11,279 @@ namespace troupe {
 namespace {
 
 struct Projection {
-  std::string_view name;
+  std::string name;
   int rows = 0;
 };
 
-class LayerLoader {
- public:
-  LayerLoader(const Checkpoint& checkpoint, const ModelConfig& config, int layer)
-      : checkpoint_(checkpoint),
-        config_(config),
-        prefix_(fmt::format("{}.{}.", config.family->names.layers, layer)) {}
-
-  LayerWeights load(Quant quant, Operations& operations) const {
-    const TensorNames& names = config_.family->names;
-    const HeadShape& heads = config_.heads;
-    const int width = config_.width;
-    const int mlp_width = config_.mlp_width;
-    const MatrixSource qkv = source({{names.query, heads.query_width()},
-                                     {names.key, heads.kv_width()},
-                                     {names.value, heads.kv_width()}},
-                                    width, config_.qkv_bias);
-    const MatrixSource out =
-        source({{names.attention_out, width}}, heads.query_width(), config_.attention_out_bias);
-    MatrixSource gate_up =
-        source({{names.gate, mlp_width}, {names.up, mlp_width}}, width, config_.mlp_bias);
-    gate_up.gated = true;
-    const MatrixSource down = source({{names.down, width}}, mlp_width, config_.mlp_bias);
-    return {.attention_norm = operations.load_vector(norm(names.attention_norm)),
-            .qkv = operations.load_matrix(qkv, quant),
-            .attention_out = operations.load_matrix(out, quant),
-            .mlp_norm = operations.load_vector(norm(names.mlp_norm)),
-            .gate_up = operations.load_matrix(gate_up, quant),
-            .down = operations.load_matrix(down, quant)};
-  }
-
- private:
-  Tensor norm(std::string_view name) const {
-    return checkpoint_.vector(fmt::format("{}{}.weight", prefix_, name), config_.width);
-  }
-
-  MatrixSource source(std::initializer_list<Projection> parts, int columns, bool biased) const {
-    MatrixSource result;
-    for (const Projection& part : parts) {
-      const std::string name = prefix_ + std::string(part.name);
-      result.weights.push_back(checkpoint_.matrix(name + ".weight", part.rows, columns));
-      if (biased) result.biases.push_back(checkpoint_.vector(name + ".bias", part.rows));
+template <class Element>
+void transpose_elements(const Tensor& from, std::byte* to) {
+  constexpr int side = 32;  // Squares keep both sides in the cache.
+  for (int top = 0; top < from.rows; top += side) {
+    for (std::size_t column = 0; column < static_cast<std::size_t>(from.columns); ++column) {
+      for (int row = top; row < std::min(top + side, from.rows); ++row) {
+        std::memcpy(
+            to + (column * from.rows + row) * sizeof(Element),
+            from.data.get() + (std::size_t{1} * row * from.columns + column) * sizeof(Element),
+            sizeof(Element));
+      }
     }
-    return result;
   }
+}
 
-  const Checkpoint& checkpoint_;
-  const ModelConfig& config_;
-  std::string prefix_;
-};
+/// Of floats.
+Tensor transposed(const Tensor& from) {
+  if (!from.data) return {from.type, from.columns, from.rows};
+  const auto bytes = std::make_shared<std::vector<std::byte>>(from.bytes().size());
+  if (from.type == ElementType::f32) {
+    transpose_elements<std::uint32_t>(from, bytes->data());
+  } else {
+    transpose_elements<std::uint16_t>(from, bytes->data());
+  }
+  return {from.type, from.columns, from.rows, {bytes, bytes->data()}};
+}
 
 bool is_copy(const Tensor& left, const Tensor& right) {
   return left.type == right.type &&
          std::memcmp(left.data.get(), right.data.get(), left.bytes().size()) == 0;
 }
 
-void load_embedding_and_head(const Checkpoint& checkpoint, const ModelConfig& config, Quant quant,
-                             Operations& operations, Weights& weights) {
-  std::string embedding_name = fmt::format("{}.weight", config.family->names.embedding);
-  std::string head_name = fmt::format("{}.weight", config.family->names.head);
-  // Of a tied pair, a file may keep either name. If it has both and they differ, both count.
-  if (config.tied_embeddings && !checkpoint.contains(head_name)) head_name = embedding_name;
-  if (config.tied_embeddings && !checkpoint.contains(embedding_name)) embedding_name = head_name;
-  const Tensor embedding = checkpoint.matrix(embedding_name, config.vocab_size, config.width);
-  const Tensor head = checkpoint.matrix(head_name, config.vocab_size, config.width);
-  weights.embedding = operations.load_matrix({{embedding}}, quant);
-  weights.head = head_name == embedding_name || is_copy(embedding, head)
-                     ? weights.embedding
-                     : operations.load_matrix({{head}}, quant);
+/// Without an operation set, it only checks the tensors and lists them.
+class WeightLoader {
+ public:
+  WeightLoader(const Checkpoint& checkpoint, const ModelConfig& config, Quant quant,
+               Operations* operations)
+      : checkpoint_(checkpoint),
+        config_(config),
+        names_(config.names),
+        quant_(quant),
+        operations_(operations),
+        root_(find_root()) {}
+
+  Weights load() {
+    Weights weights;
+    // The largest tensors go first, while little else is in memory beside their mapped source.
+    load_embedding_and_head(weights);
+    if (!names_.positions.empty()) {
+      const std::string name = fmt::format("{}{}.weight", root_, names_.positions);
+      weights.positions = load({{matrix(name, config_.max_positions, config_.width)}}, Quant::none);
+    }
+    weights.final_norm = norm(root_, names_.final_norm, config_.width);
+    for (int i = 0; i < config_.layer_count; ++i) weights.layers.push_back(load_layer(i));
+    return weights;
+  }
+
+  WeightList& list() { return list_; }
+
+ private:
+  /// A checkpoint may be of the bare decoder, or of a model that has more parts than the text's.
+  std::string find_root() const {
+    for (const char* root : {"language_model.model.", "model.language_model.", ""}) {
+      if (checkpoint_.contains(fmt::format("{}{}.weight", root, names_.final_norm))) return root;
+    }
+    return std::string(names_.root);
+  }
+
+  Tensor matrix(const std::string& name, int rows, int columns) const {
+    if (operations_ != nullptr) return checkpoint_.matrix(name, rows, columns);
+    checkpoint_.require(name, {rows, columns});
+    return {checkpoint_.type(name), rows, columns};
+  }
+
+  Tensor vector(const std::string& name, int size) const {
+    if (operations_ != nullptr) return checkpoint_.vector(name, size);
+    checkpoint_.require(name, {size});
+    return {checkpoint_.type(name), 1, size};
+  }
+
+  Tensor expert(const std::string& prefix, std::string_view pattern, int index, int rows,
+                int columns) const {
+    const std::string name = prefix + fmt::format(fmt::runtime(pattern), index) + ".weight";
+    if (pattern.find("{}") != std::string_view::npos) return matrix(name, rows, columns);
+    const int count = config_.experts.count;
+    if (operations_ != nullptr) return checkpoint_.expert(name, index, count, rows, columns);
+    checkpoint_.require(name, {count, rows, columns});
+    return {checkpoint_.type(name), rows, columns};
+  }
+
+  std::unique_ptr<Matrix> load(const MatrixSource& source, Quant quant) {
+    if (operations_ != nullptr) return operations_->load_matrix(source, quant);
+    list_.matrices.push_back({source, quant});
+    return nullptr;
+  }
+
+  Buffer load(Tensor values, bool add_one) {
+    list_.vector_floats += values.columns;
+    if (operations_ == nullptr) return nullptr;
+    if (!add_one) return operations_->load_vector(values);
+    std::vector<float> floats = to_floats(values);
+    for (float& value : floats) value += 1;
+    return operations_->load_vector(make_tensor(ElementType::f32, 1, floats));
+  }
+
+  Norm norm(const std::string& prefix, std::string_view name, int size) {
+    if (name.empty()) return {};
+    const std::string stem = prefix + std::string(name);
+    return {.weight = load(vector(stem + ".weight", size), names_.norms_less_one),
+            .bias = config_.family->centered_norms ? load(vector(stem + ".bias", size), false)
+                                                   : nullptr,
+            .epsilon = config_.norm_epsilon};
+  }
+
+  MatrixSource source(std::initializer_list<Projection> parts, int columns, bool biased) const {
+    MatrixSource result;
+    for (const auto& [name, rows] : parts) {
+      result.weights.push_back(names_.transposed
+                                   ? transposed(matrix(name + ".weight", columns, rows))
+                                   : matrix(name + ".weight", rows, columns));
+      if (biased) result.biases.push_back(vector(name + ".bias", rows));
+    }
+    return result;
+  }
+
+  MatrixSource qkv_source(const std::string& prefix) const {
+    const HeadShape& heads = config_.heads;
+    const auto part = [&](std::string_view name, int rows) {
+      return Projection{prefix + std::string(name), rows};
+    };
+    if (!names_.qkv.empty()) {
+      return source({part(names_.qkv, heads.qkv_width())}, config_.width, config_.qkv_bias);
+    }
+    return source({part(names_.query, heads.query_width()), part(names_.key, heads.kv_width()),
+                   part(names_.value, heads.kv_width())},
+                  config_.width, config_.qkv_bias);
+  }
+
+  MatrixSource up_source(const std::string& prefix) const {
+    const int rows = config_.mlp_width;
+    const Projection up{prefix + std::string(names_.up), rows};
+    MatrixSource result;
+    if (!names_.gate_up.empty()) {
+      result = source({{prefix + std::string(names_.gate_up), 2 * rows}}, config_.width, false);
+      const Tensor both = result.weights.front();
+      const Tensor shape{both.type, rows, both.columns};
+      result.weights = both.data ? std::vector{both.slice(0, rows), both.slice(rows, rows)}
+                                 : std::vector{shape, shape};
+    } else if (!names_.gate.empty()) {
+      result =
+          source({{prefix + std::string(names_.gate), rows}, up}, config_.width, config_.mlp_bias);
+    } else {
+      result = source({up}, config_.width, config_.mlp_bias);
+    }
+    result.gated = result.weights.size() == 2;
+    return result;
+  }
+
+  Mlp load_mlp(const std::string& prefix) {
+    const Projection down{prefix + std::string(names_.down), config_.width};
+    return {.up = load(up_source(prefix), quant_),
+            .down = load(source({down}, config_.mlp_width, config_.mlp_bias), quant_)};
+  }
+
+  Experts load_experts(const std::string& prefix) {
+    const int width = config_.width;
+    const int inner = config_.experts.width;
+    const Projection router{prefix + std::string(names_.router), config_.experts.count};
+    // A router is small, and a slight error in it picks other experts.
+    Experts experts{.shape = config_.experts,
+                    .router = load(source({router}, width, false), Quant::none)};
+    for (int i = 0; i < config_.experts.count; ++i) {
+      const MatrixSource up{.weights = {expert(prefix, names_.expert_gate, i, inner, width),
+                                        expert(prefix, names_.expert_up, i, inner, width)},
+                            .gated = true};
+      const MatrixSource down{{expert(prefix, names_.expert_down, i, width, inner)}};
+      experts.mlps.push_back({load(up, quant_), load(down, quant_)});
+    }
+    return experts;
+  }
+
+  LayerWeights load_layer(int index) {
+    const std::string prefix = fmt::format("{}{}.{}.", root_, names_.layers, index);
+    const int width = config_.width;
+    const HeadShape& heads = config_.heads;
+    const Projection out{prefix + std::string(names_.attention_out), width};
+    LayerWeights layer;
+    layer.attention_norm = norm(prefix, names_.attention_norm, width);
+    layer.qkv = load(qkv_source(prefix), quant_);
+    layer.head_norms = {norm(prefix, names_.query_norm, heads.head_dim),
+                        norm(prefix, names_.key_norm, heads.head_dim)};
+    layer.attention_out =
+        load(source({out}, heads.query_width(), config_.attention_out_bias), quant_);
+    layer.attention_out_norm = norm(prefix, names_.attention_out_norm, width);
+    layer.mlp_norm = norm(prefix, names_.mlp_norm, width);
+    if (config_.layers[index].has_experts) {
+      layer.experts = load_experts(prefix);
+    } else {
+      layer.mlp = load_mlp(prefix);
+    }
+    layer.mlp_out_norm = norm(prefix, names_.mlp_out_norm, width);
+    return layer;
+  }
+
+  void load_embedding_and_head(Weights& weights) {
+    std::string embedding_name = fmt::format("{}{}.weight", root_, names_.embedding);
+    std::string head_name = fmt::format(
+        "{}{}.weight", root_ == "language_model.model." ? "language_model." : "", names_.head);
+    // Of a tied pair, a file may keep either name. If it has both and they differ, both count.
+    const bool tied = config_.tied_embeddings;
+    if (tied && !checkpoint_.contains(head_name)) head_name = embedding_name;
+    if (tied && !checkpoint_.contains(embedding_name)) embedding_name = head_name;
+    const auto table = [&](const std::string& name) {
+      return matrix(name, config_.vocab_size, config_.width);
+    };
+    const bool is_shared =
+        head_name == embedding_name ||
+        (tied && (operations_ == nullptr || is_copy(table(embedding_name), table(head_name))));
+    weights.embedding = load({{table(embedding_name)}}, quant_);
+    weights.head = is_shared ? weights.embedding : load({{table(head_name)}}, quant_);
+  }
+
+  const Checkpoint& checkpoint_;
+  const ModelConfig& config_;
+  const TensorNames& names_;
+  Quant quant_;
+  Operations* operations_;
+  std::string root_;
+  WeightList list_;
+};
+
+void append_layer(const LayerWeights& layer, int experts, std::vector<const Matrix*>& out) {
+  for (const auto* matrix :
+       {&layer.qkv, &layer.attention_out, &layer.mlp.up, &layer.mlp.down, &layer.experts.router}) {
+    if (*matrix) out.push_back(matrix->get());
+  }
+  for (const Mlp& mlp : std::span(layer.experts.mlps).first(experts)) {
+    out.insert(out.end(), {mlp.up.get(), mlp.down.get()});
+  }
 }
 
 }  // namespace
 
 std::vector<const Matrix*> Weights::step_matrices() const {
   std::vector<const Matrix*> matrices;
-  for (const LayerWeights& layer : layers) {
-    for (const auto* matrix : {&layer.qkv, &layer.attention_out, &layer.gate_up, &layer.down}) {
-      matrices.push_back(matrix->get());
-    }
-  }
+  for (const LayerWeights& layer : layers) append_layer(layer, layer.experts.shape.used, matrices);
   matrices.push_back(head.get());
   return matrices;
 }
 
+std::int64_t Weights::bytes() const {
+  std::vector<const Matrix*> matrices = {embedding.get()};
+  if (head != embedding) matrices.push_back(head.get());
+  if (positions) matrices.push_back(positions.get());
+  for (const LayerWeights& layer : layers) append_layer(layer, layer.experts.shape.count, matrices);
+  std::int64_t total = 0;
+  for (const Matrix* matrix : matrices) total += std::ssize(matrix->memory());
+  return total;
+}
+
 Weights load_weights(const Checkpoint& checkpoint, const ModelConfig& config, Quant quant,
                      Operations& operations) {
-  Weights weights;
-  // The largest tensors go first, while little else is in memory beside their mapped source.
-  load_embedding_and_head(checkpoint, config, quant, operations, weights);
-  weights.final_norm = operations.load_vector(
-      checkpoint.vector(fmt::format("{}.weight", config.family->names.final_norm), config.width));
-  for (int layer = 0; layer < config.layer_count; ++layer) {
-    weights.layers.push_back(LayerLoader(checkpoint, config, layer).load(quant, operations));
-  }
-  return weights;
+  return WeightLoader(checkpoint, config, quant, &operations).load();
+}
+
+WeightList list_weights(const Checkpoint& checkpoint, const ModelConfig& config, Quant quant) {
+  WeightLoader loader(checkpoint, config, quant, nullptr);
+  loader.load();
+  return std::move(loader.list());
 }
 
 }  // namespace troupe

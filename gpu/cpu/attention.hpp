@@ -16,7 +16,7 @@ class Attention {
 
   /// As `Operations::attend`.
   void run(Activations qkv, std::span<const TokenRun> runs, const PagedCache& cache, int layer,
-           Activations out);
+           const AttentionRule& rule, Activations out);
 
  private:
   /// A few tokens' queries that share a KV head. Its rows are ordered by token, then by head.
@@ -25,12 +25,14 @@ class Attention {
     int kv_head = 0;
     int first_output = 0;
     int rows = 0;
+    int first_tile = 0;  // Those before it are outside every row's window.
     int tile_count = 0;
   };
 
   struct alignas(128) Scratch {
     std::vector<float> queries;
     std::vector<int> key_counts;
+    std::vector<int> skip_counts;
     std::vector<float> partials;
     std::vector<float> totals;
   };
@@ -39,12 +41,13 @@ class Attention {
     Activations qkv;
     const PagedCache& cache;
     int layer;
+    AttentionRule rule;
     Activations out;
 
     int partial_size() const { return cache.padded_dim() + partial_extra; }
   };
 
-  void make_groups(std::span<const TokenRun> runs, const HeadShape& heads);
+  void make_groups(std::span<const TokenRun> runs, const Call& call);
   bool is_worth_splitting(const Call& call) const;
   void run_whole(const Call& call);
   void run_split(const Call& call);

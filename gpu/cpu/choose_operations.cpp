@@ -49,19 +49,29 @@ void try_products(Operations& operations, Quant quant, std::vector<Result>& resu
     out.resize(width);
     const TokenId id = rows - 1;
     operations.embed(*plain, {&id, 1}, {out.data(), 1, width});
+    operations.embed_add(*plain, {&id, 1}, {out.data(), 1, width});
     results.push_back({"embedding", out});
   }
+}
+
+Buffer pattern_vector(Operations& operations, int count, int seed) {
+  return operations.load_vector(make_tensor(ElementType::f32, 1, pattern(count, seed)));
 }
 
 Result try_normalize(Operations& operations) {
   std::vector<float> in = pattern(width, 5);
   std::vector<float> out(width);
-  const Buffer weight = operations.load_vector(make_tensor(ElementType::f32, 1, pattern(width, 6)));
-  operations.normalize({in.data(), 1, width}, weight, 0.1F, {out.data(), 1, width});
+  const Buffer weight = pattern_vector(operations, width, 6);
+  const Norm centered{weight, pattern_vector(operations, width, 9), 0.1F};
+  operations.normalize({in.data(), 1, width}, {.weight = weight, .epsilon = 0.1F},
+                       {out.data(), 1, width});
+  operations.scale({out.data(), 1, width}, 3);
+  operations.normalize_add({in.data(), 1, width}, centered, {out.data(), 1, width});
   return {"normalisation", out};
 }
 
-Result try_attention(Operations& operations) {
+/// With an interleaved rotation of a part of each head, it also has a window.
+Result try_attention(Operations& operations, bool interleaved) {
   const int length = tile_positions + 3;
   std::vector<PageId> pages;
   for (PageId page = tile_pages; page >= 0; --page) pages.push_back(page);
@@ -69,16 +79,44 @@ Result try_attention(Operations& operations) {
   std::vector<float> values = pattern(length * heads.qkv_width(), 7);
   const Activations qkv{values.data(), length, heads.qkv_width()};
   const TokenRun all{0, length, 0, pages};
-  operations.rotate_and_store(qkv, pattern(length * heads.head_dim, 8), {&all, 1}, *cache, 0);
+  const int dims = interleaved ? heads.head_dim - 4 : heads.head_dim;
+  operations.rotate_and_store(qkv, {}, {pattern(length * dims, 8), dims, interleaved}, {&all, 1},
+                              *cache, 0);
   const TokenRun last{length - tokens, tokens, length - tokens, pages};
   std::vector<float> out(std::size_t{tokens} * heads.query_width());
-  operations.attend(qkv, {&last, 1}, *cache, 0, {out.data(), tokens, heads.query_width()});
+  operations.attend(qkv, {&last, 1}, *cache, 0, {0.25F, interleaved ? 3 : 0},
+                    {out.data(), tokens, heads.query_width()});
   return {"attention", out};
 }
 
+/// In floats, where a last bit cannot grow to a step of quantisation between two products.
+Result try_experts(Operations& operations) {
+  const auto tensor = [](int count, int columns, int seed) {
+    return make_tensor(ElementType::f32, count, pattern(count * columns, seed));
+  };
+  const auto load = [&](const MatrixSource& source) {
+    return operations.load_matrix(source, Quant::none);
+  };
+  Experts experts{.shape = {.count = 3, .used = 2, .width = rows},
+                  .router = load({{tensor(3, width, 10)}})};
+  for (int i = 0; i < 3; ++i) {
+    const Tensor up = tensor(rows, width, 11 + i);
+    experts.mlps.push_back({load(i == 0 ? MatrixSource{{up}} : MatrixSource{{up, up}, {}, true}),
+                            load({{tensor(width, rows, 14 + i)}})});
+  }
+  std::vector<float> in = pattern(tokens * width, 17);
+  std::vector<float> out(in.size());
+  operations.scale({in.data(), tokens, width}, 0.3F);
+  operations.mix_experts(experts, Activation::gelu, {in.data(), tokens, width},
+                         {out.data(), tokens, width});
+  return {"experts", out};
+}
+
 std::vector<Result> try_all(Operations& operations, Quant quant) {
-  std::vector<Result> results = {try_normalize(operations), try_attention(operations)};
+  std::vector<Result> results = {try_normalize(operations), try_attention(operations, false),
+                                 try_attention(operations, true)};
   try_products(operations, quant, results);
+  results.push_back(try_experts(operations));
   return results;
 }
 

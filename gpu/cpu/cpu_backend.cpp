@@ -93,10 +93,7 @@ void CpuBackend::fill_report(const ModelConfig& config) {
     formats.insert(matrix->format());
     report_.weight_bytes_per_step += std::ssize(matrix->memory());
   }
-  report_.weight_bytes = report_.weight_bytes_per_step;
-  if (weights_.embedding != weights_.head) {
-    report_.weight_bytes += std::ssize(weights_.embedding->memory());
-  }
+  report_.weight_bytes = weights_.bytes();
   report_.device = fmt::format("CPU, {} thread{}", pool_.size(), pool_.size() == 1 ? "" : "s");
   report_.instruction_set = operations_->name();
   report_.weight_format = fmt::format("{}", fmt::join(formats, "+"));

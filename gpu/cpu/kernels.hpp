@@ -78,9 +78,10 @@ inline constexpr int partial_extra = 2;
 
 struct AttentionKernels {
   /// `queries` is [rows][head_dim], already scaled. Row r sees the tile's first `key_counts[r]`
-  /// positions: at least one, and no fewer than the row before.
-  void (*attend_tile)(const KvTile& tile, const float* queries, const int* key_counts, int rows,
-                      float* partials);
+  /// positions: at least one, and no fewer than the row before. Of those, a window gives the
+  /// first `skip_counts[r]` no weight; they must be fewer, and hold the sequence's own values.
+  void (*attend_tile)(const KvTile& tile, const float* queries, const int* key_counts,
+                      const int* skip_counts, int rows, float* partials);
   void (*merge)(const float* partial, int padded_dim, float* total);
 };
 
@@ -91,9 +92,13 @@ struct RowKernels {
   void (*narrow_f16)(const float* in, int count, std::uint16_t* out);
   void (*add)(const float* in, int count, float* sum);
   void (*scale)(const float* in, float factor, int count, float* out);
-  void (*gate)(const float* gates, const float* ups, int count, float* out);
+  /// activation(gates) * ups. Without `ups`, the activation alone.
+  void (*gate_silu)(const float* gates, const float* ups, int count, float* out);
+  void (*gate_gelu)(const float* gates, const float* ups, int count, float* out);
+  void (*subtract_mean)(const float* in, int count, float* out);
   void (*normalize)(const float* in, const float* weight, float epsilon, int count, float* out);
-  void (*rotate)(const float* rotation, int head_dim, float* head);
+  void (*rotate)(const float* rotation, int dims, float* head);
+  void (*rotate_interleaved)(const float* rotation, int dims, float* head);
 };
 
 struct Kernels {

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numbers>
+#include <numeric>
 
 #include "gpu/cpu/host_operations.hpp"
 #include "gpu/cpu/operation_sets.hpp"
@@ -85,25 +87,58 @@ struct PlainCache final : KvCache {
 };
 
 void attend_head(const float* query, const PlainCache& cache, std::span<const PageId> pages,
-                 int length, int layer, int kv_head, float* out) {
+                 int own_position, int layer, int kv_head, const AttentionRule& rule, float* out) {
   const HeadShape& heads = cache.shape.heads;
   const int dim = heads.head_dim;
+  const int length = own_position + 1;
+  const int first = rule.window == 0 ? 0 : std::max(0, length - rule.window);
   std::vector<double> scores(length);
-  for (int position = 0; position < length; ++position) {
+  for (int position = first; position < length; ++position) {
     const std::uint16_t* key = cache.slot(pages, position, layer) + kv_head * dim;
     for (int i = 0; i < dim; ++i) scores[position] += double{query[i]} * from_f16(key[i]);
-    scores[position] /= std::sqrt(dim);
+    scores[position] *= rule.score_scale;
   }
-  const double peak = *std::ranges::max_element(scores);
+  const double peak = *std::max_element(scores.begin() + first, scores.end());
   double total = 0;
   std::vector<double> sums(dim);
-  for (int position = 0; position < length; ++position) {
+  for (int position = first; position < length; ++position) {
     const auto* value = cache.slot(pages, position, layer) + heads.kv_width() + kv_head * dim;
     const double weight = std::exp(scores[position] - peak);
     total += weight;
     for (int i = 0; i < dim; ++i) sums[i] += weight * from_f16(value[i]);
   }
   for (int i = 0; i < dim; ++i) out[i] = static_cast<float>(sums[i] / total);
+}
+
+double activate(Activation activation, double x) {
+  if (activation == Activation::none) return x;
+  if (activation == Activation::silu) return x / (1 + std::exp(-x));
+  return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
+}
+
+void add_product(const PlainMatrix& plain, Activation activation, Activations in, Activations sum) {
+  for (int token = 0; token < in.tokens; ++token) {
+    std::vector<float> input(in.token(token), in.token(token + 1));
+    if (plain.quantized) round_to_q8(input, Role::inputs);
+    for (int row = 0; row < sum.width; ++row) {
+      double value = activate(activation, plain.dot(row, input));
+      if (plain.gated) value *= plain.dot(sum.width + row, input);
+      sum.token(token)[row] += static_cast<float>(value);
+    }
+  }
+}
+
+void rotate_head(const Rotations& rotations, int token, float* head) {
+  const int half = rotations.dims / 2;
+  const float* cosines = rotations.table.data() + token * rotations.dims;
+  const float* sines = cosines + half;
+  for (int pair = 0; pair < half; ++pair) {
+    float& first = head[rotations.interleaved ? 2 * pair : pair];
+    float& second = head[rotations.interleaved ? 2 * pair + 1 : pair + half];
+    const float x = first;
+    first = x * cosines[pair] - second * sines[pair];
+    second = second * cosines[pair] + x * sines[pair];
+  }
 }
 
 class ReferenceOperations final : public HostOperations {
@@ -139,16 +174,42 @@ class ReferenceOperations final : public HostOperations {
     }
   }
 
-  void normalize(Activations in, const Buffer& weight, float epsilon, Activations out) override {
+  void embed_add(const Matrix& table, std::span<const TokenId> ids, Activations sum) override {
+    for (int token = 0; token < sum.tokens; ++token) {
+      const auto row = static_cast<const PlainMatrix&>(table).row(ids[token]);
+      for (int i = 0; i < sum.width; ++i) sum.token(token)[i] += row[i];
+    }
+  }
+
+  void scale(Activations values, float factor) override {
+    for (float& value : std::span(values.data, values.token(values.tokens))) value *= factor;
+  }
+
+  void normalize(Activations in, const Norm& norm, Activations out) override {
     for (int token = 0; token < in.tokens; ++token) {
       const float* values = in.token(token);
+      const double mean =
+          norm.bias ? std::accumulate(values, values + in.width, 0.0) / in.width : 0;
       double squares = 0;
-      for (int i = 0; i < in.width; ++i) squares += double{values[i]} * values[i];
-      const double factor = 1 / std::sqrt(squares / in.width + epsilon);
+      for (int i = 0; i < in.width; ++i) squares += (values[i] - mean) * (values[i] - mean);
+      const double factor = 1 / std::sqrt(squares / in.width + norm.epsilon);
       for (int i = 0; i < in.width; ++i) {
-        out.token(token)[i] = static_cast<float>(values[i] * factor * weight.get()[i]);
+        const double bias = norm.bias ? norm.bias.get()[i] : 0;
+        out.token(token)[i] =
+            static_cast<float>((values[i] - mean) * factor * norm.weight.get()[i] + bias);
       }
     }
+  }
+
+  void normalize_add(Activations in, const Norm& norm, Activations sum) override {
+    normalize(in, norm, in);
+    std::transform(in.data, in.token(in.tokens), sum.data, sum.data, std::plus());
+  }
+
+  void project_activated(const Matrix& matrix, Activation activation, Activations in,
+                         Activations out) override {
+    std::fill(out.data, out.token(out.tokens), 0.0F);
+    add_product(static_cast<const PlainMatrix&>(matrix), activation, in, out);
   }
 
   void project(const Matrix& matrix, Activations in, Activations out) override {
@@ -163,35 +224,54 @@ class ReferenceOperations final : public HostOperations {
 
   void project_add(const Matrix& matrix, Activations in, Activations sum) override {
     const auto& plain = static_cast<const PlainMatrix&>(matrix);
+    add_product(plain, plain.gated ? Activation::silu : Activation::none, in, sum);
+  }
+
+  void mix_experts(const Experts& experts, Activation activation, Activations in,
+                   Activations sum) override {
+    const ExpertShape& shape = experts.shape;
+    std::vector<float> scores(shape.count);
+    std::vector<float> inner(shape.width);
+    std::vector<float> result(sum.width);
     for (int token = 0; token < in.tokens; ++token) {
-      std::vector<float> input(in.token(token), in.token(token + 1));
-      if (plain.quantized) round_to_q8(input, Role::inputs);
-      for (int row = 0; row < sum.width; ++row) {
-        double value = plain.dot(row, input);
-        if (plain.gated) value *= plain.dot(sum.width + row, input) / (1 + std::exp(-value));
-        sum.token(token)[row] += static_cast<float>(value);
+      const Activations one{in.token(token), 1, in.width};
+      project(*experts.router, one, {scores.data(), 1, shape.count});
+      const auto is_used = [&](int expert) {
+        int better = 0;
+        for (int i = 0; i < shape.count; ++i) {
+          better += scores[i] > scores[expert] || (scores[i] == scores[expert] && i < expert);
+        }
+        return better < shape.used;
+      };
+      const double peak = *std::ranges::max_element(scores);
+      double total = 0;
+      for (int i = 0; i < shape.count; ++i) {
+        if (!shape.renormalized || is_used(i)) total += std::exp(scores[i] - peak);
+      }
+      for (int expert = 0; expert < shape.count; ++expert) {
+        if (!is_used(expert)) continue;
+        const Mlp& mlp = experts.mlps[expert];
+        project_activated(*mlp.up, activation, one, {inner.data(), 1, shape.width});
+        project(*mlp.down, {inner.data(), 1, shape.width}, {result.data(), 1, sum.width});
+        const double share = std::exp(scores[expert] - peak) / total;
+        for (int i = 0; i < sum.width; ++i)
+          sum.token(token)[i] += static_cast<float>(share * result[i]);
       }
     }
   }
 
-  void rotate_and_store(Activations qkv, std::span<const float> rotations,
+  void rotate_and_store(Activations qkv, const HeadNorms& norms, const Rotations& rotations,
                         std::span<const TokenRun> runs, KvCache& cache, int layer) override {
     const auto& plain = static_cast<const PlainCache&>(cache);
     const HeadShape& heads = plain.shape.heads;
-    const int half = heads.head_dim / 2;
     for (const TokenRun& run : runs) {
       for (int i = 0; i < run.count; ++i) {
         float* token = qkv.token(run.first_token + i);
-        const float* cosines = rotations.data() + (run.first_token + i) * heads.head_dim;
-        const float* sines = cosines + half;
         for (int head = 0; head < heads.query_heads + heads.kv_heads; ++head) {
-          float* values = token + head * heads.head_dim;
-          for (int pair = 0; pair < half; ++pair) {
-            const float x = values[pair];
-            const float y = values[pair + half];
-            values[pair] = x * cosines[pair] - y * sines[pair];
-            values[pair + half] = y * cosines[pair] + x * sines[pair];
-          }
+          const Activations values{token + head * heads.head_dim, 1, heads.head_dim};
+          const Norm& norm = head < heads.query_heads ? norms.query : norms.key;
+          if (norm.weight) normalize(values, norm, values);
+          rotate_head(rotations, run.first_token + i, values.data);
         }
         std::transform(token + heads.query_width(), token + qkv.width,
                        plain.slot(run.pages, run.first_position + i, layer), to_f16);
@@ -200,7 +280,7 @@ class ReferenceOperations final : public HostOperations {
   }
 
   void attend(Activations qkv, std::span<const TokenRun> runs, const KvCache& cache, int layer,
-              Activations out) override {
+              const AttentionRule& rule, Activations out) override {
     const auto& plain = static_cast<const PlainCache&>(cache);
     const HeadShape& heads = plain.shape.heads;
     int output = 0;
@@ -209,7 +289,7 @@ class ReferenceOperations final : public HostOperations {
         for (int head = 0; head < heads.query_heads; ++head) {
           const int offset = head * heads.head_dim;
           attend_head(qkv.token(run.first_token + i) + offset, plain, run.pages,
-                      run.first_position + i + 1, layer, head / heads.group_size(),
+                      run.first_position + i, layer, head / heads.group_size(), rule,
                       out.token(output) + offset);
         }
       }

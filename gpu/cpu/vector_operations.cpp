@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "gpu/cpu/attention.hpp"
+#include "gpu/cpu/expert_mixer.hpp"
 #include "gpu/cpu/host_operations.hpp"
 #include "gpu/cpu/operation_sets.hpp"
 #include "gpu/cpu/packed_matrix.hpp"
@@ -33,7 +34,7 @@ bool is_wanted(int strip, TokenMask wanted) {
 class VectorOperations final : public HostOperations {
  public:
   VectorOperations(const Kernels& kernels, ThreadPool& pool)
-      : kernels_(kernels), pool_(pool), attention_(kernels, pool) {}
+      : kernels_(kernels), pool_(pool), attention_(kernels, pool), mixer_(*this) {}
 
   std::string_view name() const override { return kernels_.name; }
 
@@ -51,10 +52,34 @@ class VectorOperations final : public HostOperations {
     });
   }
 
-  void normalize(Activations in, const Buffer& weight, float epsilon, Activations out) override {
-    for_each_token(in.tokens, [&](int token) {
-      kernels_.rows.normalize(in.token(token), weight.get(), epsilon, in.width, out.token(token));
+  void embed_add(const Matrix& table, std::span<const TokenId> ids, Activations sum) override {
+    for_each_token(sum.tokens, [&](int token) {
+      std::vector<float> row(sum.width);
+      static_cast<const PackedMatrix&>(table).read_row(ids[token], row.data());
+      kernels_.rows.add(row.data(), sum.width, sum.token(token));
     });
+  }
+
+  void scale(Activations values, float factor) override {
+    kernels_.rows.scale(values.data, factor, values.tokens * values.width, values.data);
+  }
+
+  void normalize(Activations in, const Norm& norm, Activations out) override {
+    for_each_token(in.tokens, [&](int token) {
+      normalize_row(in.token(token), norm, in.width, out.token(token));
+    });
+  }
+
+  void normalize_add(Activations in, const Norm& norm, Activations sum) override {
+    for_each_token(in.tokens, [&](int token) {
+      normalize_row(in.token(token), norm, in.width, in.token(token));
+      kernels_.rows.add(in.token(token), in.width, sum.token(token));
+    });
+  }
+
+  void project_activated(const Matrix& matrix, Activation activation, Activations in,
+                         Activations out) override {
+    multiply(static_cast<const PackedMatrix&>(matrix), in, out, false, {}, activation);
   }
 
   void project(const Matrix& matrix, Activations in, Activations out) override {
@@ -71,23 +96,33 @@ class VectorOperations final : public HostOperations {
     multiply(static_cast<const PackedMatrix&>(matrix), in, sum, true);
   }
 
-  void rotate_and_store(Activations qkv, std::span<const float> rotations,
+  void mix_experts(const Experts& experts, Activation activation, Activations in,
+                   Activations sum) override {
+    mixer_.run(experts, activation, in, sum);
+  }
+
+  void rotate_and_store(Activations qkv, const HeadNorms& norms, const Rotations& rotations,
                         std::span<const TokenRun> runs, KvCache& cache, int layer) override {
     auto& paged = static_cast<PagedCache&>(cache);
     const HeadShape& heads = paged.heads();
     const int dim = heads.head_dim;
+    const auto rotate =
+        rotations.interleaved ? kernels_.rows.rotate_interleaved : kernels_.rows.rotate;
+    const auto prepare = [&](const Norm& norm, int token, float* head) {
+      if (norm.weight) normalize_row(head, norm, dim, head);
+      rotate(rotations.table.data() + token * rotations.dims, rotations.dims, head);
+    };
     // A thread takes whole KV heads, so that no two write to the same panel of keys.
     pool_.run(heads.kv_heads, [&](int kv_head, int) {
       for (const TokenRun& run : runs) {
         for (int i = 0; i < run.count; ++i) {
           const int token = run.first_token + i;
-          const float* rotation = rotations.data() + token * dim;
           float* queries = qkv.token(token) + kv_head * heads.group_size() * dim;
           float* key = qkv.token(token) + heads.query_width() + kv_head * dim;
           for (int head = 0; head < heads.group_size(); ++head) {
-            kernels_.rows.rotate(rotation, dim, queries + head * dim);
+            prepare(norms.query, token, queries + head * dim);
           }
-          kernels_.rows.rotate(rotation, dim, key);
+          prepare(norms.key, token, key);
           paged.store(run.pages, run.first_position + i, layer, kv_head, key,
                       key + heads.kv_width());
         }
@@ -96,11 +131,17 @@ class VectorOperations final : public HostOperations {
   }
 
   void attend(Activations qkv, std::span<const TokenRun> runs, const KvCache& cache, int layer,
-              Activations out) override {
-    attention_.run(qkv, runs, static_cast<const PagedCache&>(cache), layer, out);
+              const AttentionRule& rule, Activations out) override {
+    attention_.run(qkv, runs, static_cast<const PagedCache&>(cache), layer, rule, out);
   }
 
  private:
+  void normalize_row(const float* in, const Norm& norm, int count, float* out) const {
+    if (norm.bias) kernels_.rows.subtract_mean(in, count, out);
+    kernels_.rows.normalize(norm.bias ? out : in, norm.weight.get(), norm.epsilon, count, out);
+    if (norm.bias) kernels_.rows.add(norm.bias.get(), count, out);
+  }
+
   template <class Body>
   void for_each_token(int tokens, const Body& body) {
     pool_.run(divide_up(tokens, tokens_per_piece), [&](int piece, int) {
@@ -118,8 +159,11 @@ class VectorOperations final : public HostOperations {
   }
 
   void multiply(const PackedMatrix& matrix, Activations in, Activations out, bool accumulate,
-                TokenMask wanted = {}) {
+                TokenMask wanted = {}, Activation activation = Activation::none) {
     if (in.tokens == 0) return;
+    const bool is_activated = matrix.gated() || activation != Activation::none;
+    const auto gate =
+        activation == Activation::gelu ? kernels_.rows.gate_gelu : kernels_.rows.gate_silu;
     const void* inputs = in.data;
     std::size_t token_bytes = in.width * sizeof(float);
     if (matrix.quantized()) {
@@ -141,7 +185,9 @@ class VectorOperations final : public HostOperations {
       for (int token = 0; token < tokens; ++token) {
         float* result = results + token * strip_rows;
         float* target = out.token(first + token) + strip * strip_outputs;
-        if (matrix.gated()) kernels_.rows.gate(result, result + panel_rows, panel_rows, result);
+        if (is_activated) {
+          gate(result, matrix.gated() ? result + panel_rows : nullptr, strip_outputs, result);
+        }
         if (accumulate) {
           kernels_.rows.add(result, count, target);
         } else {
@@ -154,6 +200,7 @@ class VectorOperations final : public HostOperations {
   const Kernels& kernels_;
   ThreadPool& pool_;
   Attention attention_;
+  ExpertMixer mixer_;
   std::vector<Q8Inputs> quantized_;
 };
 

@@ -3,208 +3,201 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
-#include <numbers>
-#include <optional>
 #include <stdexcept>
 
+#include "gpu/model/config_fields.hpp"
 #include "text/json/parse.hpp"
-#include "text/json/writer.hpp"
 
 namespace troupe {
 namespace {
 
-// Far above any real model, and low enough that sums and products of sizes fit an int.
-constexpr int max_size = 1 << 24;
-constexpr int max_width = 1 << 18;
-constexpr int max_count = 1 << 10;
-
-/// One object of the file. Null counts as absent, as it does in transformers.
-class Fields {
- public:
-  explicit Fields(const json::Value& object, std::string prefix = {})
-      : object_(object), prefix_(std::move(prefix)) {}
-
-  const json::Value& operator[](std::string_view key) const { return object_[key]; }
-  bool has(std::string_view key) const { return !object_[key].is_null(); }
-
-  [[noreturn]] void refuse(std::string_view key, std::string_view rule) const {
-    const json::Value& value = object_[key];
-    std::string shown = value.is_null() ? "missing" : json::dump(value);
-    if (shown.size() > 80) shown = value.type_name();
-    throw std::runtime_error(fmt::format("{}{} is {}; {}", prefix_, key, shown, rule));
-  }
-
-  int size(std::string_view key, int limit, std::optional<int> otherwise = {}) const {
-    if (!has(key) && otherwise) return *otherwise;
-    const double value = object_[key].is_number() ? object_[key].as_number() : 0;
-    if (value < 1 || value > limit || value != std::floor(value)) {
-      refuse(key, fmt::format("it must be a whole number from 1 to {}", limit));
-    }
-    return static_cast<int>(value);
-  }
-
-  double positive(std::string_view key, std::optional<double> otherwise = {}) const {
-    if (!has(key) && otherwise) return *otherwise;
-    const double value = object_[key].is_number() ? object_[key].as_number() : 0;
-    if (!(value > 1e-30 && value < 1e30)) refuse(key, "it must be a positive number");
-    return value;
-  }
-
-  bool flag(const Switch& option) const {
-    if (option.key.empty() || !has(option.key)) return option.otherwise;
-    if (!object_[option.key].is_bool()) refuse(option.key, "it must be true or false");
-    return object_[option.key].as_bool();
-  }
-
- private:
-  const json::Value& object_;
-  std::string prefix_;
-};
-
-const Family& find_family(const Fields& fields) {
+const Family& find_family(const ConfigFields& fields) {
+  // A Gemma 3 that also sees images.
+  const json::Value type = fields["model_type"] == "gemma3" ? "gemma3_text" : fields["model_type"];
   std::vector<std::string_view> known;
   for (const Family& family : families()) {
-    if (fields["model_type"] == family.model_type) return family;
+    if (type == family.model_type) return family;
     known.push_back(family.model_type);
   }
   fields.refuse("model_type", fmt::format("the supported types are {}", fmt::join(known, ", ")));
 }
 
-HeadShape read_heads(const Fields& fields, int width) {
-  HeadShape heads;
-  heads.query_heads = fields.size("num_attention_heads", max_count);
-  heads.kv_heads = fields.size("num_key_value_heads", max_count, heads.query_heads);
-  heads.head_dim = fields.size("head_dim", max_head_dim, width / heads.query_heads);
-  if (heads.query_heads % heads.kv_heads != 0) {
-    fields.refuse("num_key_value_heads", "it must divide num_attention_heads");
-  }
-  if (heads.head_dim == 0 || heads.head_dim > max_head_dim || heads.head_dim % 2 != 0) {
-    fields.refuse(fields.has("head_dim") ? "head_dim" : "num_attention_heads",
-                  fmt::format("a head's size must be even and from 2 to {}", max_head_dim));
-  }
-  return heads;
-}
-
-/// Slow rotations are stretched, fast ones kept, and those between blended.
-void scale_as_llama3(const Fields& rope, int max_positions, std::vector<float>& frequencies) {
-  const double factor = rope.positive("factor");
-  const double low = rope.positive("low_freq_factor");
-  const double high = rope.positive("high_freq_factor");
-  const int trained = rope.size("original_max_position_embeddings", max_size, max_positions);
-  if (high < low) rope.refuse("high_freq_factor", "it must be at least low_freq_factor");
-  for (float& frequency : frequencies) {
-    const double turns = trained * double{frequency} / (2 * std::numbers::pi);
-    const double kept = turns <= low ? 0 : turns >= high ? 1 : (turns - low) / (high - low);
-    frequency = static_cast<float>(frequency * (kept + (1 - kept) / factor));
-  }
-}
-
-std::vector<float> read_rope(const Fields& fields, const ModelConfig& config) {
-  const bool old_spelling = fields.has("rope_scaling") && fields["rope_scaling"] != json::Object{};
-  const std::string key = old_spelling ? "rope_scaling" : "rope_parameters";
-  if (fields.has(key) && !fields[key].is_object()) fields.refuse(key, "it must be an object");
-  const Fields rope(fields[key], key + ".");
-  const Fields parameters(fields["rope_parameters"], "rope_parameters.");
-
-  double theta = 10000;
-  for (const Fields* place : {&fields, &parameters, &rope}) {
-    theta = place->positive("rope_theta", theta);
-    if (place->positive("partial_rotary_factor", 1) != 1) {
-      place->refuse("partial_rotary_factor", "only rotation of whole heads is supported");
+/// A key that is present keeps its value, even null: Mistral turns its window off that way.
+json::Value with_defaults(const ConfigFields& fields, const Family& family) {
+  const json::Value defaults = json::parse(family.defaults);
+  json::Object members = fields.members();
+  for (const json::Member& member : defaults.as_object()) {
+    if (std::ranges::count(members, member.first, &json::Member::first) == 0) {
+      members.push_back(member);
     }
   }
-  if (fields.has(key)) {
-    for (const auto& [name, value] : fields[key].as_object()) {
-      if (value.is_object()) fields.refuse(key, "settings for each type of layer are unsupported");
-    }
-  }
-
-  // In single precision, as in training: far positions magnify the last bit.
-  const int head_dim = config.heads.head_dim;
-  std::vector<float> frequencies;
-  for (int i = 0; i < head_dim; i += 2) {
-    const float exponent = static_cast<float>(i) / static_cast<float>(head_dim);
-    frequencies.push_back(1 / std::pow(static_cast<float>(theta), exponent));
-  }
-
-  const std::string_view type_key = rope.has("rope_type") ? "rope_type" : "type";
-  if (rope[type_key] == "linear") {
-    for (float& frequency : frequencies) frequency /= static_cast<float>(rope.positive("factor"));
-  } else if (rope[type_key] == "llama3") {
-    scale_as_llama3(rope, config.max_positions, frequencies);
-  } else if (rope.has(type_key) ? rope[type_key] != "default" : rope.has("factor")) {
-    rope.refuse(type_key, "the supported RoPE types are default, linear and llama3");
-  }
-  return frequencies;
+  return members;
 }
 
-void refuse_sliding_window(const Fields& fields, const ModelConfig& config) {
-  if (!fields.flag(config.family->sliding_window)) return;
-  if (fields.size("sliding_window", max_size, 4096) >= config.max_positions) return;
-  const json::Value& types = fields["layer_types"];
-  const json::Value& first_sliding = fields["max_window_layers"];
-  const auto is_full = [](const json::Value& type) { return type == "full_attention"; };
-  if (types.is_array()
-          ? std::ranges::all_of(types.as_array(), is_full)
-          : first_sliding.is_integer() && first_sliding.as_integer() >= config.layer_count) {
-    return;
-  }
-  fields.refuse(config.family->sliding_window.key, "sliding-window attention is unsupported");
-}
-
-void refuse_unsupported(const Fields& fields) {
+void refuse_other_models(const ConfigFields& fields, const Family& family) {
   if (fields.has("quantization_config")) {
-    fields.refuse("quantization_config",
-                  "quantised checkpoints are unsupported: use the original with --quant q8");
-  }
-  if (fields.has("hidden_act") && fields["hidden_act"] != "silu" &&
-      fields["hidden_act"] != "swish") {
-    fields.refuse("hidden_act", "only silu is supported");
-  }
-  if (fields.flag({"rope_interleaved"})) {
-    fields.refuse("rope_interleaved", "interleaved rotation is unsupported");
-  }
-  if (!fields.flag({"is_causal", true})) {
-    fields.refuse("is_causal", "only causal attention is supported");
-  }
-  if (fields.has("dual_chunk_attention_config")) {
-    fields.refuse("dual_chunk_attention_config", "dual-chunk attention is unsupported");
+    const ConfigFields quantization = fields.object("quantization_config");
+    constexpr std::string_view remedy =
+        "AWQ, GPTQ, FP8 and bitsandbytes weights are unsupported: use a GGUF file, or the original "
+        "model with --quant q8";
+    if (quantization.has("quant_method")) quantization.refuse("quant_method", remedy);
+    fields.refuse("quantization_config", remedy);
   }
   const json::Value& classes = fields["architectures"];
-  const auto generates = [](const json::Value& name) {
-    return name.is_string() && name.as_string().ends_with("ForCausalLM");
+  const auto generates = [&](const json::Value& name) {
+    return name.is_string() &&
+           (name.as_string().ends_with("ForCausalLM") ||
+            fmt::format(" {} ", family.other_classes).find(" " + name.as_string() + " ") !=
+                std::string::npos);
   };
   if (classes.is_array() && !std::ranges::all_of(classes.as_array(), generates)) {
     fields.refuse("architectures", "use a model that generates text (...ForCausalLM)");
   }
 }
 
-ModelConfig read_fields(const Fields& fields) {
-  const Family& family = find_family(fields);
-  refuse_unsupported(fields);
-  ModelConfig config;
-  config.family = &family;
-  config.vocab_size = fields.size("vocab_size", max_size);
-  config.width = fields.size("hidden_size", max_width);
-  config.mlp_width = fields.size("intermediate_size", max_width);
-  config.layer_count = fields.size("num_hidden_layers", max_count);
-  config.max_positions =
-      fields.size("max_position_embeddings", max_size, family.default_max_positions);
-  config.heads = read_heads(fields, config.width);
-  config.norm_epsilon = static_cast<float>(fields.positive("rms_norm_eps", 1e-6));
+Activation read_activation(const ConfigFields& fields, const Family& family) {
+  const json::Value& name = fields[family.keys.activation];
+  if (name.is_null()) return family.activation;
+  if (name == "silu" || name == "swish") return Activation::silu;
+  if (name == "gelu_new" || name == "gelu_pytorch_tanh") return Activation::gelu;
+  fields.refuse(family.keys.activation, "use a model with silu, gelu_new or gelu_pytorch_tanh");
+}
+
+bool is_sliding(const ConfigFields& fields, const ModelConfig& config, int layer) {
+  if (fields.has("layer_types")) {
+    const json::Value& type = fields.list("layer_types", config.layer_count)[layer];
+    if (type != "full_attention" && type != "sliding_attention") {
+      fields.refuse("layer_types", "the supported types are full_attention and sliding_attention");
+    }
+    return type == "sliding_attention";
+  }
+  if (config.family->windows == Windows::patterned) {
+    return (layer + 1) % fields.size("sliding_window_pattern", ConfigFields::max_count, 6) != 0;
+  }
+  return config.family->windows == Windows::every_layer || fields["max_window_layers"] == 0 ||
+         layer >= fields.size("max_window_layers", ConfigFields::max_size, 28);
+}
+
+void read_windows(const ConfigFields& fields, ModelConfig& config) {
+  if (config.family->windows == Windows::none || !fields.flag(config.family->uses_windows)) return;
+  const int window = fields.size("sliding_window", ConfigFields::max_size, 0);
+  for (int i = 0; i < config.layer_count; ++i) {
+    if (is_sliding(fields, config, i)) config.layers[i].window = window;
+  }
+}
+
+void read_expert_layers(const ConfigFields& fields, ModelConfig& config) {
+  config.experts.renormalized = fields.flag(config.family->renormalized_experts);
+  const int step = fields.size("decoder_sparse_step", ConfigFields::max_count, 1);
+  const json::Value& plain = fields["mlp_only_layers"];
+  if (!plain.is_null() && !plain.is_array()) fields.refuse("mlp_only_layers", "it must be a list");
+  for (int i = 0; i < config.layer_count; ++i) {
+    const bool is_plain =
+        plain.is_array() && std::ranges::count(plain.as_array(), json::Value(i)) > 0;
+    config.layers[i].has_experts = (i + 1) % step == 0 && !is_plain;
+  }
+}
+
+/// The base and the share of a head that turns, from the last of `places` that has each.
+RopeBase read_rope_base(std::initializer_list<const ConfigFields*> places,
+                        const ModelConfig& config) {
+  RopeBase base{.dims = config.heads.head_dim,
+                .interleaved = config.family->interleaved_rope,
+                .declared_positions = config.max_positions,
+                .declared_as_scaled = config.family->windows == Windows::patterned};
+  for (const ConfigFields* place : places) {
+    base.theta = place->positive("rope_theta", base.theta);
+    if (!place->has("partial_rotary_factor")) continue;
+    const double share = place->positive("partial_rotary_factor");
+    base.dims = share > 1 ? 0 : static_cast<int>(config.heads.head_dim * share);
+    if (base.dims == 0 || base.dims % 2 != 0) {
+      place->refuse("partial_rotary_factor", "it must leave an even part of a head");
+    }
+  }
+  return base;
+}
+
+Rope read_sliding_rope(const ConfigFields& fields, const ModelConfig& config) {
+  const ConfigFields settings = fields.object("rope_parameters").object("sliding_attention");
+  RopeBase base = read_rope_base({&settings}, config);
+  base.theta = settings.positive("rope_theta", fields.positive("rope_local_base_freq", 10000));
+  return scale_rope(base, settings).rope;
+}
+
+ScaledRope read_main_rope(const ConfigFields& fields, const ModelConfig& config,
+                          std::string_view flag) {
+  const Family& family = *config.family;
+  const ConfigFields all = fields.object("rope_parameters");
+  const bool is_by_layer = all.has("full_attention") || all.has("sliding_attention");
+  const ConfigFields parameters =
+      is_by_layer && family.windows == Windows::patterned ? all.object("full_attention") : all;
+  const ConfigFields old_spelling = fields.object("rope_scaling");
+  const ConfigFields& scaling = old_spelling.members().empty() ? parameters : old_spelling;
+  for (const auto& [key, value] : scaling.members()) {
+    if (value.is_object()) scaling.refuse(key, "this family has no RoPE for each type of layer");
+  }
+
+  RopeBase base = read_rope_base({&fields, &parameters, &scaling}, config);
+  base.original_positions =
+      fields.size("original_max_position_embeddings", ConfigFields::max_size, 0);
+  const double ratio = fields.positive(family.keys.theta_ratio, 1);
+  const json::Value& name = fields["_name_or_path"];
+  if (ratio != 1 && name.is_string() && name.as_string().find("chatglm2") != std::string::npos) {
+    fields.refuse(family.keys.theta_ratio, "ChatGLM2 means something else by it: use ChatGLM3");
+  }
+  base.theta *= ratio;
+  if (!family.names.positions.empty()) base.dims = 0;
+  if (!flag.empty()) return scale_rope_by_flag(base, flag);
+  return base.dims == 0 ? ScaledRope{{}, config.max_positions} : scale_rope(base, scaling);
+}
+
+void read_unrotated_layers(const ConfigFields& fields, ModelConfig& config) {
+  const int period = fields.size("no_rope_layer_interval", ConfigFields::max_count,
+                                 config.family->unrotated_period);
+  for (int i = 0; i < config.layer_count; ++i) {
+    // Despite its name, the list has 1 for a layer with RoPE.
+    config.layers[i].rope = fields.has("no_rope_layers")
+                                ? fields.list("no_rope_layers", config.layer_count)[i] == 0
+                                : (i + 1) % period == 0;
+  }
+}
+
+ModelConfig read_fields(const ConfigFields& fields, const Family& family,
+                        std::string_view rope_scaling) {
+  fields.require(family.only_values);
+  fields.require(
+      R"({"rope_interleaved": false, "is_causal": true, "dual_chunk_attention_config": null})");
+  ModelConfig config = read_sizes(fields, family, family.keys);
+  config.vocab_size = fields.size(family.keys.vocab_size, ConfigFields::max_size);
+  config.activation = read_activation(fields, family);
   config.qkv_bias = fields.flag(family.qkv_bias);
   config.attention_out_bias = fields.flag(family.attention_out_bias);
   config.mlp_bias = fields.flag(family.mlp_bias);
   config.tied_embeddings = fields.flag({"tie_word_embeddings"});
-  config.rope_frequencies = read_rope(fields, config);
-  refuse_sliding_window(fields, config);
+  read_windows(fields, config);
+  if (family.has_experts()) read_expert_layers(fields, config);
+
+  const ScaledRope scaled = read_main_rope(fields, config, rope_scaling);
+  config.ropes = {scaled.rope};
+  assign_ropes(config,
+               family.windows == Windows::patterned ? read_sliding_rope(fields, config) : Rope());
+  if (family.unrotated_period > 0) read_unrotated_layers(fields, config);
+  config.max_positions = scaled.max_positions;
   return config;
 }
 
 }  // namespace
 
-ModelConfig read_config(const std::filesystem::path& path) {
+ModelConfig read_config(const json::Value& root, std::string_view rope_scaling) {
+  const ConfigFields outer(root);
+  const Family& family = find_family(outer);
+  refuse_other_models(outer, family);
+  const bool is_nested = outer["model_type"] != family.model_type;
+  const json::Value filled = with_defaults(is_nested ? outer.object("text_config") : outer, family);
+  return read_fields(ConfigFields(filled, is_nested ? "text_config." : ""), family, rope_scaling);
+}
+
+ModelConfig read_config(const std::filesystem::path& path, std::string_view rope_scaling) {
   json::Value root;
   try {
     root = json::parse_file(path);
@@ -214,7 +207,7 @@ ModelConfig read_config(const std::filesystem::path& path) {
                     error.what()));
   }
   try {
-    return read_fields(Fields(root));
+    return read_config(root, rope_scaling);
   } catch (const std::runtime_error& error) {
     throw std::runtime_error(fmt::format("{}: {}", path.string(), error.what()));
   }

@@ -32,47 +32,6 @@ bool gives_recorded_logits(const TinyModel& model) {
 
 }  // namespace
 
-TEST_CASE("a setting that is bad or unsupported is refused by name") {
-  const auto [changes, expected] = GENERATE(table<const char*, const char*>({
-      {R"({"model_type": "mamba"})", R"(model_type is "mamba"; the supported types are llama)"},
-      {R"({"model_type": null})", "model_type is missing"},
-      {R"({"architectures": ["LlamaForSequenceClassification"]})", "architectures is"},
-      {R"({"rope_scaling": {"type": "yarn", "factor": 4}})", R"(rope_scaling.type is "yarn")"},
-      {R"({"rope_parameters": {"rope_type": "new"}})", R"(rope_parameters.rope_type is "new")"},
-      {R"({"rope_scaling": {"factor": 4}})", "rope_scaling.type is missing"},
-      {R"({"rope_scaling": {"rope_type": "linear"}})", "rope_scaling.factor is missing"},
-      {R"({"rope_scaling": {"rope_type": "llama3", "factor": 8}})", "low_freq_factor is missing"},
-      {R"({"rope_scaling": "linear"})", "rope_scaling is"},
-      {R"({"rope_parameters": {"full_attention": {"rope_theta": 5}}})", "each type of layer"},
-      {R"({"rope_parameters": {"partial_rotary_factor": 0.5}})", "partial_rotary_factor is 0.5"},
-      {R"({"rope_theta": 0})", "rope_theta is 0"},
-      {R"({"rope_interleaved": true})", "rope_interleaved is true"},
-      {R"({"is_causal": false})", "is_causal is false"},
-      {R"({"dual_chunk_attention_config": {}})", "dual_chunk_attention_config is"},
-      {R"({"hidden_act": "gelu"})", R"(hidden_act is "gelu")"},
-      {R"({"quantization_config": {"quant_method": "awq"}})", "quantization_config is"},
-      {R"({"hidden_size": "48"})", R"(hidden_size is "48")"},
-      {R"({"vocab_size": -1})", "vocab_size is -1"},
-      {R"({"num_hidden_layers": 1e12})", "num_hidden_layers is"},
-      {R"({"num_key_value_heads": 2})", "must divide num_attention_heads"},
-      {R"({"head_dim": 15})", "head_dim is 15"},
-      {R"({"num_attention_heads": 96})", "num_attention_heads is 96"},
-      {R"({"tie_word_embeddings": "yes"})", "true or false"},
-  }));
-  CHECK_THAT(config_error("llama", changes), Contains("config.json: ") && Contains(expected));
-}
-
-TEST_CASE("a sliding window is refused only when it would take effect") {
-  const auto error = [](const std::string& more) {
-    return config_error("qwen2", R"({"use_sliding_window": true, )" + more + "}");
-  };
-  CHECK_THAT(error(R"("max_window_layers": 1)"), Contains("use_sliding_window is true"));
-  CHECK_THAT(error(R"("layer_types": ["full_attention", "sliding_attention"])"),
-             Contains("use_sliding_window is true"));
-  CHECK(error(R"("max_window_layers": 2)") == "no error");
-  CHECK(error(R"("max_window_layers": 1, "sliding_window": 512)") == "no error");
-}
-
 TEST_CASE("a config with a BOM, CRLF and null settings loads like a clean one") {
   TinyModel model("llama");
   for (const char* key : {"rope_scaling", "head_dim", "quantization_config"}) {

@@ -52,7 +52,7 @@ MatrixSource random_source(Random& random, ElementType type, int columns, bool g
 
 /// Stores whole sequences on shuffled pages of a poisoned cache, and attends with their ends.
 Values attend(Operations& set, const HeadShape& heads, const std::vector<int>& lengths, int seed,
-              float deviation = 1) {
+              float deviation = 1, int window = 0) {
   constexpr int pages_each = 30;
   constexpr int layer = 1;
   Random random(seed);
@@ -75,9 +75,11 @@ Values attend(Operations& set, const HeadShape& heads, const std::vector<int>& l
   }
   Guarded qkv(tokens, random.normal(tokens * heads.qkv_width(), deviation));
   Guarded out(outputs, heads.query_width());
-  set.rotate_and_store(qkv.view(), random.normal(tokens * heads.head_dim, 0.7F), stored, *cache,
-                       layer);
-  set.attend(qkv.view(), asked, *cache, layer, out.view());
+  set.rotate_and_store(qkv.view(), {},
+                       {random.normal(tokens * heads.head_dim, 0.7F), heads.head_dim}, stored,
+                       *cache, layer);
+  const AttentionRule rule{1 / std::sqrt(static_cast<float>(heads.head_dim)), window};
+  set.attend(qkv.view(), asked, *cache, layer, rule, out.view());
   Values result = out.values();
   const Values rotated = qkv.values();
   result.insert(result.end(), rotated.begin(), rotated.end());
@@ -222,7 +224,7 @@ TEST_CASE("embedding and normalisation match the reference") {
     check_against_reference([&](Operations& set) {
       Guarded in(35, to_floats(table));
       Guarded out(35, width);
-      set.normalize(in.view(), set.load_vector(weight), 0.05F, out.view());
+      set.normalize(in.view(), {.weight = set.load_vector(weight), .epsilon = 0.05F}, out.view());
       return out.values();
     });
   }
@@ -237,6 +239,17 @@ TEST_CASE("attention matches the reference around every page and tile boundary")
   for (const std::vector<int>& lengths : batches) {
     CAPTURE(heads.query_heads, heads.head_dim, lengths, ++seed);
     check_against_reference([&](Operations& set) { return attend(set, heads, lengths, seed); });
+  }
+}
+
+TEST_CASE("a sliding window matches the reference wherever it begins") {
+  const HeadShape heads = GENERATE(HeadShape{1, 1, 8}, HeadShape{7, 1, 22}, HeadShape{4, 2, 16});
+  const int window = GENERATE(1, 2, 17, 127, 128, 129, 260);
+  int seed = 0;
+  for (const std::vector<int>& lengths : {std::vector{390}, {258, 131, 1, 18, 145}}) {
+    CAPTURE(heads.query_heads, window, lengths, ++seed);
+    check_against_reference(
+        [&](Operations& set) { return attend(set, heads, lengths, seed + window, 1, window); });
   }
 }
 

@@ -8,7 +8,8 @@ constexpr int panel_elements = panel_rows * panel_rows;
 constexpr float minus_infinity = -__builtin_inff();
 
 /// Turns a row's scores into weights, and starts its partial result.
-void soften(float* scores, int keys, int padded_dim, float* partial) {
+void soften(float* scores, int skipped, int keys, int padded_dim, float* partial) {
+  for (int i = 0; i < skipped; ++i) scores[i] = minus_infinity;
   for (int i = keys; i % lanes != 0; ++i) scores[i] = minus_infinity;
   Floats peaks = splat(minus_infinity);
   for (int i = 0; i < keys; i += lanes) peaks = greatest(load(scores + i), peaks);
@@ -28,6 +29,7 @@ void soften(float* scores, int keys, int padded_dim, float* partial) {
 struct Rows {
   const float* queries;
   const int* key_counts;
+  const int* skip_counts;
   int count;
   float* partials;
   float* scores;  // [count][tile_positions]
@@ -71,8 +73,8 @@ template <int Count>
 
 void soften_rows(const KvTile& tile, const Rows& rows) {
   for (int row = 0; row < rows.count; ++row) {
-    soften(rows.scores + row * tile_positions, rows.key_counts[row], tile.padded_dim,
-           rows.partials + row * (tile.padded_dim + partial_extra));
+    soften(rows.scores + row * tile_positions, rows.skip_counts[row], rows.key_counts[row],
+           tile.padded_dim, rows.partials + row * (tile.padded_dim + partial_extra));
   }
 }
 
@@ -132,12 +134,16 @@ void attend_widened(const KvTile& tile, const Rows& rows) {
   }
 }
 
-void attend_tile(const KvTile& tile, const float* queries, const int* key_counts, int count,
-                 float* partials) {
+void attend_tile(const KvTile& tile, const float* queries, const int* key_counts,
+                 const int* skip_counts, int count, float* partials) {
   alignas(64) float scores[attention_rows * tile_positions];
   const auto part = [&](int first, int size) -> Rows {
-    return {queries + first * tile.head_dim, key_counts + first, size,
-            partials + first * (tile.padded_dim + partial_extra), scores};
+    return {queries + first * tile.head_dim,
+            key_counts + first,
+            skip_counts + first,
+            size,
+            partials + first * (tile.padded_dim + partial_extra),
+            scores};
   };
   if (count <= 2 * float_tile && key_counts[0] == key_counts[count - 1]) {
     for_each_tile<float_tile>(

@@ -29,13 +29,33 @@ void scale(const float* in, float factor, int count, float* out) {
                   [=](int i, int used) { store(load(in + i, used) * factor, out + i, used); });
 }
 
+Floats sigmoid(Floats x) {
+  const Floats decay = exp_nonpositive(-magnitude(x));
+  return (x < 0.0F ? decay : splat(1)) / (1.0F + decay);
+}
+
+Floats silu(Floats x) {
+  return x * sigmoid(x);
+}
+
+/// The tanh form, since (1 + tanh(y)) / 2 = sigmoid(2y). The first constant is 2 sqrt(2 / pi).
+Floats gelu(Floats x) {
+  return x * sigmoid(1.5957691216F * (x + 0.044715F * x * x * x));
+}
+
+template <Floats (*Activate)(Floats)>
 void gate(const float* gates, const float* ups, int count, float* out) {
   for_each_vector(count, [=](int i, int used) {
-    const Floats x = load(gates + i, used);
-    const Floats decay = exp_nonpositive(-magnitude(x));
-    const Floats sigmoid = (x < 0.0F ? decay : splat(1)) / (1.0F + decay);
-    store(x * sigmoid * load(ups + i, used), out + i, used);
+    const Floats activated = Activate(load(gates + i, used));
+    store(ups == nullptr ? activated : activated * load(ups + i, used), out + i, used);
   });
+}
+
+void subtract_mean(const float* in, int count, float* out) {
+  Floats sums{};
+  for_each_vector(count, [&](int i, int used) { sums += load(in + i, used); });
+  const float mean = lane_sum(sums) / static_cast<float>(count);
+  for_each_vector(count, [=](int i, int used) { store(load(in + i, used) - mean, out + i, used); });
 }
 
 void normalize(const float* in, const float* weight, float epsilon, int count, float* out) {
@@ -50,8 +70,8 @@ void normalize(const float* in, const float* weight, float epsilon, int count, f
   });
 }
 
-void rotate(const float* rotation, int head_dim, float* head) {
-  const int half = head_dim / 2;
+void rotate(const float* rotation, int dims, float* head) {
+  const int half = dims / 2;
   for_each_vector(half, [=](int i, int used) {
     const Floats cosine = load(rotation + i, used);
     const Floats sine = load(rotation + half + i, used);
@@ -62,6 +82,16 @@ void rotate(const float* rotation, int head_dim, float* head) {
   });
 }
 
+void rotate_interleaved(const float* __restrict rotation, int dims, float* __restrict head) {
+  const std::ptrdiff_t half = dims / 2;
+  for (std::ptrdiff_t i = 0; i < half; ++i) {
+    const float x = head[2 * i];
+    const float y = head[2 * i + 1];
+    head[2 * i] = x * rotation[i] - y * rotation[half + i];
+    head[2 * i + 1] = y * rotation[i] + x * rotation[half + i];
+  }
+}
+
 }  // namespace
 
 constinit const RowKernels row_kernels = {
@@ -70,9 +100,12 @@ constinit const RowKernels row_kernels = {
     .narrow_f16 = narrow,
     .add = add,
     .scale = scale,
-    .gate = gate,
+    .gate_silu = gate<silu>,
+    .gate_gelu = gate<gelu>,
+    .subtract_mean = subtract_mean,
     .normalize = normalize,
     .rotate = rotate,
+    .rotate_interleaved = rotate_interleaved,
 };
 
 constinit const Kernels kernels = {isa_name, product_kernels, attention_kernels, row_kernels};
