@@ -220,6 +220,22 @@ TEST_CASE("Schemas past a limit are refused, and a cancel stops the work") {
   CHECK_THROWS_AS(compile({.schema = json::parse(player)}, &cancelled), Cancelled);
 }
 
+TEST_CASE("A oneOf may list thousands of titled constants") {
+  json::Array branches;
+  for (int value = 0; value < 5000; ++value) {
+    branches.emplace_back(json::Object{{"const", 3 * value}, {"title", "a name"}});
+  }
+  RealMasks masks;
+  const auto grammar = compile({.schema = json::Object{{"oneOf", branches}}});
+  CHECK(masks.after(grammar, "14997").can_end());
+  CHECK_FALSE(masks.after(grammar, "1499").can_end());
+
+  Matcher repeated(masks.cache,
+                   compile_schema(R"({"oneOf": [{"const": 1}, {"const": 2}, {"const": 1.0}]})"));
+  CHECK(masks.allows(repeated, "2"));
+  CHECK_FALSE(masks.allows(repeated, "1"));
+}
+
 TEST_CASE("A long chain of definitions needs no deep stack") {
   json::Object definitions;
   constexpr int length = 5000;

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "text/grammar/schema/normalizer.hpp"
 #include "text/grammar/strings/regex.hpp"
@@ -110,6 +111,31 @@ Shapes Normalizer::of_constants(const std::vector<NodeId>& values) {
   if (!numbers.empty()) shapes.numbers = {passing(NumberTest::Kind::listed, std::move(numbers))};
   shapes.tidy();
   return shapes;
+}
+
+/// An enum with a title for each value is written as branches, of which there may be thousands.
+std::optional<Shapes> Normalizer::of_constant_branches(const std::vector<NodeId>& branches,
+                                                       bool exactly_one) {
+  std::vector<NodeId> values;
+  std::set<std::variant<std::string_view, double>> seen;
+  for (const NodeId branch : branches) {
+    if (!document_.value(branch).is_object()) return std::nullopt;
+    const Keywords keywords(document_, branch);
+    const json::Value& value = keywords.value(Keyword::const_);
+    const json::Value& type = keywords.value(Keyword::type);
+    const bool type_adds_nothing =
+        type.is_null() || type == (value.is_string() ? "string" : "number") ||
+        (type == "integer" && value.is_integer() && document_.draft() > 4);
+    if (!(value.is_string() || value.is_number()) || !type_adds_nothing ||
+        keywords.present().size() != (type.is_null() ? 1 : 2)) {
+      return std::nullopt;
+    }
+    const bool is_new = value.is_string() ? seen.emplace(value.as_string()).second
+                                          : seen.emplace(value.as_number()).second;
+    if (exactly_one && !is_new) return std::nullopt;
+    values.push_back(keywords.child(Keyword::const_));
+  }
+  return of_constants(values);
 }
 
 std::vector<NumberShape> Normalizer::asserted_numbers(const Keywords& keywords, Bound bound) {

@@ -126,6 +126,11 @@ Shapes Normalizer::narrow_by(Shapes shapes, const Keywords& keywords, Keyword ke
                              Bound bound) {
   using enum Keyword;
   if (keyword == all_of || keyword == any_of || keyword == one_of) keywords.array(keyword);
+  if (keyword == any_of || keyword == one_of) {
+    if (const auto listed = of_constant_branches(keywords.children(keyword), keyword == one_of)) {
+      return intersect(shapes, *listed, context(bound));
+    }
+  }
   switch (keyword) {
     case ref:
     case dynamic_ref:

@@ -44,6 +44,7 @@ class Normalizer {
   Shapes asserted(const Keywords& keywords, Bound bound);
   Shapes of_types(const Keywords& keywords, Keyword keyword, Bound bound);
   Shapes of_constants(const std::vector<NodeId>& values);
+  std::optional<Shapes> of_constant_branches(const std::vector<NodeId>& branches, bool exactly_one);
   std::vector<NumberShape> asserted_numbers(const Keywords& keywords, Bound bound);
   StringSet asserted_strings(const Keywords& keywords, Bound bound);
   ArrayShape asserted_array(const Keywords& keywords);

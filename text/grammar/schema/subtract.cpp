@@ -124,17 +124,28 @@ class Subtraction {
   bool are_disjoint(const ObjectShape& left, const ObjectShape& right) const {
     context_.budget.spend(2 + (left.properties.size() + right.properties.size()) / 8);
     if (intersect(left.counts, right.counts).empty()) return true;
-    std::vector<ConditionId> required;
+    const auto both_at = [&](std::string_view name) {
+      const ObjectShape::Property first = left.property(name, conditions_);
+      const ObjectShape::Property second = right.property(name, conditions_);
+      if (!first.required && !second.required) return anything;
+      context_.budget.spend(2 + left.every.size() + right.every.size());
+      return conditions_.both(first.condition, second.condition);
+    };
+    if (is_empty_(both_at(discriminator_))) return true;
+    std::vector<std::pair<std::string_view, ConditionId>> required;
     for (const ObjectShape* side : {&left, &right}) {
       for (const ObjectShape::Property& property : side->properties) {
         if (!property.required) continue;
-        context_.budget.spend(2 + left.every.size() + right.every.size());
-        required.push_back(conditions_.both(left.property(property.name, conditions_).condition,
-                                            right.property(property.name, conditions_).condition));
-        if (required.back() == nothing) return true;
+        required.emplace_back(property.name, both_at(property.name));
+        if (required.back().second == nothing) return true;
       }
     }
-    return std::ranges::any_of(required, std::cref(is_empty_));
+    for (const auto& [name, condition] : required) {
+      if (!is_empty_(condition)) continue;
+      discriminator_ = name;
+      return true;
+    }
+    return false;
   }
 
   void narrow_into(std::vector<ArrayShape>& out, const ArrayShape& shape,
@@ -211,6 +222,7 @@ class Subtraction {
   const ShapeContext& context_;
   Conditions& conditions_;
   const EmptinessTest& is_empty_;
+  mutable std::string_view discriminator_;  // What told the last two objects apart.
 };
 
 }  // namespace
