@@ -21,8 +21,8 @@ struct BackendOptions {
   std::string rope_scaling;  // A JSON object that replaces the model's own; or empty.
 };
 
-/// Loads a checkpoint folder. Throws std::runtime_error with one line: the file, and the remedy.
-std::unique_ptr<Backend> load_backend(const std::filesystem::path& folder,
+/// Loads a folder or a GGUF. Throws std::runtime_error with one line: the file, and the remedy.
+std::unique_ptr<Backend> load_backend(const std::filesystem::path& path,
                                       const BackendOptions& options);
 
 }  // namespace troupe

@@ -18,8 +18,9 @@ kernel_libs += static_library('packing', 'cpu/packed_matrix.cpp',
   override_options: ['optimization=3'])
 
 files_lib = static_library('model-files',
-  'model/checkpoint.cpp', 'model/gguf.cpp', 'model/model_file.cpp', 'model/pickle.cpp',
-  'model/pytorch.cpp', 'model/safetensors.cpp', 'model/tensor_record.cpp', 'model/zip.cpp',
+  'model/checkpoint.cpp', 'model/gguf.cpp', 'model/headers.cpp', 'model/model_file.cpp',
+  'model/pickle.cpp', 'model/pytorch.cpp', 'model/safetensors.cpp', 'model/tensor_record.cpp',
+  'model/zip.cpp',
   dependencies: json_dep)
 
 gpu_lib = static_library('gpu',

@@ -226,9 +226,9 @@ std::string part_mark(std::int64_t index, std::int64_t count) {
 /// The paths of all parts. Only their names lead from one to the others.
 std::vector<fs::path> list_parts(const fs::path& path, const GgufHeader& header) {
   const std::int64_t count = header.part_count();
+  const std::string mark = part_mark(header.part_index(), count);
   if (count == 1) return {path};
   std::string name = path.filename();
-  const std::string mark = part_mark(header.part_index(), count);
   const std::size_t place = name.rfind(mark);
   if (place == std::string::npos) {
     fail_file(path, fmt::format("this is part {} of {}; keep all parts in one folder, with names "

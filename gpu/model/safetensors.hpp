@@ -2,7 +2,6 @@
 
 #include <filesystem>
 
-#include "gpu/model/checkpoint.hpp"
 #include "gpu/model/tensor_record.hpp"
 
 namespace troupe {

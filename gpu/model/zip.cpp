@@ -28,6 +28,7 @@ FileRange find_zip_directory(const ModelFile& file) {
   const std::size_t place = file.read(start, file.size() - start).rfind("PK\5\6");
   if (place == std::string::npos) fail_damaged(file.path(), "truncated: it has no zip directory");
   const std::int64_t end = start + static_cast<std::int64_t>(place);
+  file.require(end, zip_end_bytes);
 
   if (end >= zip64_locator_bytes && file.read(end - zip64_locator_bytes, 4) == "PK\6\7") {
     FileCursor locator(file, end - zip64_locator_bytes + 8, 8, zip_directory);
