@@ -15,6 +15,30 @@ std::string prompt_from(const TempFolder& folder, const std::string& template_ov
       .text;
 }
 
+TEST_CASE("a GGUF file's metadata gives templates and special tokens") {
+  json::Value metadata =
+      json::Object{{"tokenizer.ggml.tokens", json::Array{"<unk>", "<s>", "</s>"}},
+                   {"tokenizer.ggml.bos_token_id", 1},
+                   {"tokenizer.ggml.eos_token_id", 2},
+                   {"tokenizer.ggml.padding_token_id", -1}};
+  const auto load = [&](const std::string& given) {
+    return load_prompt_format_from_gguf(metadata, "m.gguf", given);
+  };
+  CHECK_FALSE(load("").chat_template);
+
+  metadata.set("tokenizer.chat_template", "{{ bos_token }}{{ pad_token }}{{ eos_token }}");
+  metadata.set("tokenizer.chat_template.tool_use", "{{ tools | length }} tool");
+  Conversation chat{.messages = {json::Object{{"role", "user"}, {"content", "hi"}}}};
+  CHECK(load("").chat_template->render(chat).text == "<s></s>");
+  CHECK(load("{{ eos_token }}").chat_template->render(chat).text == "</s>");
+  chat.tools = json::Array{json::Object{{"type", "function"}}};
+  CHECK(load("").chat_template->render(chat).text == "1 tool");
+
+  metadata.set("tokenizer.chat_template", "{{");
+  CHECK_THROWS_WITH(load(""), Catch::Contains("m.gguf (tokenizer.chat_template)") &&
+                                  Catch::Contains("--chat-template"));
+}
+
 TEST_CASE("a base model has no template") {
   const TempFolder folder;
   CHECK_FALSE(load_prompt_format(folder.path(), "").chat_template);

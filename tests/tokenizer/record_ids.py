@@ -37,6 +37,9 @@ TEXTS = [
     "word words sword (word) word_ éword word\u0301 <tool><tool>s <too <TOOL> <cafe\u0301>",
     "aaaaaaaaaaaaaaaaaaaaaaa" + " " * 37 + "=" * 41 + "\n" * 19,
     "unmergeable unmergeables",
+    # New in Unicode 15 and 16; then marks that are too new for the tables of its normalizer.
+    "a\U00031350b \U0001e030's 1\U00011f502 x\u1c8a\ua7cd! \U0001fae8a",
+    "e\u0301\u1df9\u0323 e\u1df9\u0301 \U00011935\U00011930 \U00011938 \u32ff 漢\u0301\u0323",
 ]
 
 SPLITTING_TEXTS = ["", "a-b--c---d", "-a b-", "--", "the 12 boats, 345 masts.\n漢字、かな\nend"]

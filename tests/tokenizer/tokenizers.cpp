@@ -3,6 +3,7 @@
 #include "tests/support/files.hpp"
 #include "text/json/parse.hpp"
 #include "text/json/writer.hpp"
+#include "text/tokenizer/spelling.hpp"
 
 namespace troupe::testing {
 
@@ -38,6 +39,32 @@ std::shared_ptr<const Tokenizer> recorded_tokenizer(std::string_view name) {
     if (recorded["name"].as_string() == name) return small_tokenizer(recorded["changes"]);
   }
   throw std::invalid_argument("no such recorded case");
+}
+
+const json::Value& recorded_files() {
+  static const json::Value recorded = json::parse_file(fixture("tokenizer/recorded_files.json"));
+  return recorded;
+}
+
+json::Value files_of(std::string_view name) {
+  for (const json::Value& recorded : recorded_files()["cases"].as_array()) {
+    if (recorded["name"].as_string() == name) return recorded["files"];
+  }
+  throw std::invalid_argument("no such recorded case");
+}
+
+std::string blob(std::string_view name) {
+  return tokenizer::decode_base64(recorded_files()["blobs"][name].as_string()).value();
+}
+
+std::shared_ptr<const Tokenizer> load_files(const json::Value& files) {
+  if (files["gguf"].is_object()) return load_tokenizer_from_gguf(files["gguf"], "model.gguf");
+  const TempFolder folder;
+  for (auto [name, contents] : files.as_object()) {
+    if (name == "tokenizer.json") contents.set("model", recorded_files()["json_model"]);
+    folder.write(name, contents.is_string() ? blob(contents.as_string()) : json::dump(contents));
+  }
+  return load_tokenizer(folder.path());
 }
 
 }  // namespace troupe::testing

@@ -3,6 +3,7 @@
 // The tokenizers under test.
 
 #include <memory>
+#include <string>
 #include <string_view>
 
 #include "text/json/value.hpp"
@@ -23,5 +24,17 @@ std::shared_ptr<const Tokenizer> small_tokenizer(const json::Value& changes);
 
 /// The small tokenizer as a recorded case changes it.
 std::shared_ptr<const Tokenizer> recorded_tokenizer(std::string_view name);
+
+/// What record_files.py wrote.
+const json::Value& recorded_files();
+
+/// A case's files by name, or its GGUF metadata as "gguf".
+json::Value files_of(std::string_view name);
+
+/// The bytes of a recorded file that is not JSON.
+std::string blob(std::string_view name);
+
+/// From what `files_of` gives. A string names a blob.
+std::shared_ptr<const Tokenizer> load_files(const json::Value& files);
 
 }  // namespace troupe::testing

@@ -18,7 +18,7 @@ using Codes = std::vector<std::int32_t>;
 
 constexpr std::int32_t capital_i_with_dot = 0x130;
 constexpr std::int32_t combining_dot_above = 0x307;
-constexpr std::string_view jungseong_o_yae = "\xE1\x86\xA7";  // U+11A7
+constexpr std::int32_t jungseong_o_yae = 0x11A7;
 
 void append_lowercase(std::int32_t code, Codes& codes) {
   codes.push_back(utf8proc_tolower(code));
@@ -64,15 +64,32 @@ std::string convert(std::string_view text, Form form) {
   return result;
 }
 
+/// Whether no normal form changes the character, or joins it to what is before it.
+bool is_settled(std::int32_t code) {
+  return code < 0x80 || is_common_ideograph(code) || find_range(never_normalized, code) != nullptr;
+}
+
+/// The size of the start that no normal form changes.
+std::size_t unchanged_size(std::string_view text) {
+  std::size_t size = 0;
+  while (size < text.size()) {
+    const Character character = first_character(text.substr(size));
+    if (!is_settled(character.code)) {
+      return size > 0 && (text[size - 1] & 0x80) == 0 ? size - 1 : size;  // A letter takes marks.
+    }
+    size += character.size;
+  }
+  return size;
+}
+
 /// The size of the first segment: text that converts the same with or without what follows.
 std::size_t segment_size(std::string_view text, Form form) {
-  if (form == Form::lowercase) return first_character(text).size;
-  // No ASCII character combines with what is before it. Nor does U+11A7, but utf8proc 2.8 drops it
-  // behind a syllable.
-  std::size_t size = 1;
-  while (size < text.size() && (text[size] & 0x80) != 0 &&
-         !text.substr(size).starts_with(jungseong_o_yae)) {
-    ++size;
+  std::size_t size = first_character(text).size;
+  while (size < text.size() && form != Form::lowercase) {
+    const Character character = first_character(text.substr(size));
+    // U+11A7 joins nothing either, but utf8proc 2.8 drops it behind a syllable.
+    if (is_settled(character.code) || character.code == jungseong_o_yae) break;
+    size += character.size;
   }
   return size;
 }
@@ -115,17 +132,16 @@ void apply_form(Form form, MarkedText& marked) {
   std::string result;
   std::vector<Edit> edits;
   for (std::size_t begin = 0; begin < text.size();) {
+    const std::size_t unchanged = form == Form::lowercase ? 0 : unchanged_size(text.substr(begin));
+    result += text.substr(begin, unchanged);
+    begin += unchanged;
+    if (begin == text.size()) break;
     const std::string_view segment = text.substr(begin, segment_size(text.substr(begin), form));
     const std::size_t result_begin = result.size();
-    if (segment.size() == 1 && form != Form::lowercase) {
-      result += segment[0];
-    } else {
-      result += convert(segment, form);
-      if (!marked.client_ranges.empty() &&
-          std::string_view(result).substr(result_begin) != segment) {
-        const Edit edit{{begin, begin + segment.size()}, {result_begin, result.size()}};
-        edits.push_back(narrowed(edit, text, result));
-      }
+    result += convert(segment, form);
+    if (!marked.client_ranges.empty() && std::string_view(result).substr(result_begin) != segment) {
+      const Edit edit{{begin, begin + segment.size()}, {result_begin, result.size()}};
+      edits.push_back(narrowed(edit, text, result));
     }
     begin += segment.size();
   }

@@ -13,9 +13,26 @@ namespace {
 
 constexpr std::size_t max_stages = 64;
 
+/// The text with characters that PCRE2 knows in place of newer ones, if it has any.
+std::optional<std::string> with_stand_ins(std::string_view text) {
+  std::optional<std::string> result;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (static_cast<unsigned char>(text[at]) < 0xE0) continue;  // All have three or four bytes.
+    const auto [code, size] = first_character(text.substr(at));
+    if (is_common_ideograph(code)) continue;
+    if (const CodeRange* range = find_range(recent_characters, code)) {
+      if (!result) result = text;
+      result->replace(at, size, to_utf8(range->stand_in));
+    }
+  }
+  return result;
+}
+
 /// Calls `visit(range, is_match)` for each match and for each stretch between matches.
 template <class Visit>
 void for_each_stretch(const Regex& pattern, std::string_view text, Visit visit) {
+  const std::optional<std::string> older = with_stand_ins(text);
+  if (older) text = *older;
   std::size_t done = 0;
   for (std::size_t from = 0; from < text.size();) {
     const std::optional<ByteRange> match = pattern.find(text, from);

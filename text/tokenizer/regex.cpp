@@ -151,15 +151,15 @@ Regex::Regex(std::string_view pattern, unsigned options) {
                             options | PCRE2_UTF, &error, &error_offset, nullptr),
               pcre2_code_free);
   if (!code_) throw Unsupported(fmt::format("a Split pattern ({})", describe(error)));
-  pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);  // Where this fails, PCRE2 interprets.
+  is_compiled_ = pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE) == 0;
 }
 
 std::optional<ByteRange> Regex::find(std::string_view text, std::size_t from) const {
   thread_local const Matcher matcher;
   // Checking the encoding would read the whole rest of the text for every match.
-  const int result =
-      pcre2_match(code_.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), from,
-                  PCRE2_NO_UTF_CHECK, matcher.data.get(), matcher.context.get());
+  const auto match = is_compiled_ ? pcre2_jit_match : pcre2_match;
+  const int result = match(code_.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(),
+                           from, PCRE2_NO_UTF_CHECK, matcher.data.get(), matcher.context.get());
   if (result == PCRE2_ERROR_NOMATCH) return std::nullopt;
   if (result < 0) {
     throw std::runtime_error("the tokenizer's pattern cannot split this text: " + describe(result));

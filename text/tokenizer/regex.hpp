@@ -27,6 +27,7 @@ class Regex {
   Regex(std::string_view pattern, unsigned options);
 
   std::shared_ptr<pcre2_real_code_8> code_;
+  bool is_compiled_ = false;  // To machine code. Otherwise PCRE2 interprets.
 };
 
 }  // namespace troupe::tokenizer

@@ -2,11 +2,15 @@
 
 #include <utf8proc.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
+
+#include "text/tokenizer/unicode_tables.hpp"
 
 namespace troupe::tokenizer {
 
@@ -38,6 +42,17 @@ inline Character last_character(std::string_view text) {
   std::size_t start = text.size() - 1;
   while (start > 0 && is_continuation_byte(text[start])) --start;
   return first_character(text.substr(start));
+}
+
+/// The main block of Chinese characters, which is old, and which no normalizer changes.
+inline bool is_common_ideograph(std::int32_t code) {
+  return code >= 0x4E00 && code <= 0x9FFF;
+}
+
+/// The range that holds `code`, or null. `ranges` is sorted.
+inline const CodeRange* find_range(std::span<const CodeRange> ranges, std::int32_t code) {
+  const auto range = std::ranges::lower_bound(ranges, code, {}, &CodeRange::last);
+  return range != ranges.end() && range->first <= code ? &*range : nullptr;
 }
 
 /// Unicode's White_Space property.
