@@ -1,7 +1,7 @@
 """Times encoding on one thread beside `tokenizers` 1.0, and prints a Markdown table.
 
 Each run is a new process that loads the tokenizer and then encodes the text once, in pieces of a
-long prompt's size. So neither side is timed on text that it has seen.
+long prompt's size. So neither side is timed on text that it has seen. Times are processor time.
 """
 
 import argparse
@@ -22,9 +22,9 @@ import json, sys, time, tokenizers
 tokenizer = tokenizers.Tokenizer.from_file(sys.argv[1] + "/tokenizer.json").compile()
 seconds, ids = 0, []
 for text in json.load(open(sys.argv[2])):
-    start = time.perf_counter()
+    start = time.process_time()
     encoding = tokenizer.encode(text, add_special_tokens=False)
-    seconds += time.perf_counter() - start
+    seconds += time.process_time() - start
     ids.append(encoding.ids)
 print(json.dumps({"seconds": seconds, "ids": ids}))
 """

@@ -1,6 +1,6 @@
-// Prints the ids of each text in a JSON list, and the seconds that encoding them took.
-#include <chrono>
+// Prints the ids of each text in a JSON list, and the processor time that encoding them took.
 #include <cstdio>
+#include <ctime>
 
 #include "text/json/parse.hpp"
 #include "text/json/writer.hpp"
@@ -8,7 +8,6 @@
 
 int main(int argc, char** argv) {
   using namespace troupe;
-  using Clock = std::chrono::steady_clock;
   if (argc != 3) {
     std::fputs("usage: encode-texts FOLDER|GGUF_METADATA.json TEXTS.json\n", stderr);
     return 2;
@@ -18,12 +17,12 @@ int main(int argc, char** argv) {
                              : load_tokenizer_from_gguf(json::parse_file(argv[1]), argv[1]);
   const json::Value texts = json::parse_file(argv[2]);
   json::Array lists;
-  std::chrono::duration<double> spent{};
+  double seconds = 0;
   for (const json::Value& text : texts.as_array()) {
-    const Clock::time_point start = Clock::now();
+    const std::clock_t start = std::clock();
     const auto ids = tokenizer->encode(text.as_string(), {.add_special_tokens = false});
-    spent += Clock::now() - start;
+    seconds += static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
     lists.emplace_back(json::Array(ids.begin(), ids.end()));
   }
-  std::puts(json::dump(json::Object{{"seconds", spent.count()}, {"ids", lists}}).c_str());
+  std::puts(json::dump(json::Object{{"seconds", seconds}, {"ids", lists}}).c_str());
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <functional>
 #include <limits>
 #include <queue>
@@ -28,12 +29,20 @@ struct Link {
 
 }  // namespace
 
-void Merges::add(TokenId left, TokenId right, TokenId merged, std::uint32_t rank) {
-  rules_.set(pair_of(left, right), {rank, merged});
+Merges::Merges(std::size_t capacity) : rules_(capacity), filter_(std::bit_ceil(capacity * 8)) {}
+
+inline std::size_t Merges::filter_place(std::uint64_t pair) const {
+  return (pair * 0x9E3779B97F4A7C15 >> 36) & (filter_.size() - 1);
 }
 
-Merges::Rule Merges::rule_for(TokenId left, TokenId right) const {
-  const Rule* rule = rules_.find(pair_of(left, right));
+void Merges::add(TokenId left, TokenId right, TokenId merged, std::uint32_t rank) {
+  rules_.set(pair_of(left, right), {rank, merged});
+  filter_[filter_place(pair_of(left, right))] = true;
+}
+
+inline Merges::Rule Merges::rule_for(TokenId left, TokenId right) const {
+  const std::uint64_t pair = pair_of(left, right);
+  const Rule* rule = filter_[filter_place(pair)] ? rules_.find(pair) : nullptr;
   return rule == nullptr ? Rule{.rank = none} : *rule;
 }
 
@@ -78,10 +87,10 @@ std::size_t Merges::apply_to_many(std::span<TokenId> symbols) const {
     Link& link = links[at];
     link.rank = none;
     if (link.next == none) return;
-    const Rule* rule = rules_.find(pair_of(symbols[at], symbols[link.next]));
-    if (rule == nullptr) return;
-    link.rank = rule->rank;
-    link.merged = rule->merged;
+    const Rule rule = rule_for(symbols[at], symbols[link.next]);
+    if (rule.rank == none) return;
+    link.rank = rule.rank;
+    link.merged = rule.merged;
     queue.push(pair_of(link.rank, at));
   };
   for (std::uint32_t at = 0; at < count; ++at) {

@@ -14,7 +14,7 @@ namespace troupe::tokenizer {
 class Merges {
  public:
   /// At most `capacity` rules may be added.
-  explicit Merges(std::size_t capacity = 0) : rules_(capacity) {}
+  explicit Merges(std::size_t capacity = 0);
 
   /// Lower ranks apply first, and within a rank the leftmost pair. A pair keeps its last rule.
   void add(TokenId left, TokenId right, TokenId merged, std::uint32_t rank);
@@ -28,12 +28,15 @@ class Merges {
     TokenId merged;
   };
 
+  std::size_t filter_place(std::uint64_t pair) const;
   Rule rule_for(TokenId left, TokenId right) const;
   // Both return how many symbols are left.
   std::size_t apply_to_few(std::span<TokenId> symbols) const;
   std::size_t apply_to_many(std::span<TokenId> symbols) const;
 
   FlatMap<std::uint64_t, Rule> rules_;  // By pair.
+  /// By a pair's hash: whether it may have a rule. Most have none, and this fits in the cache.
+  std::vector<bool> filter_;
 };
 
 }  // namespace troupe::tokenizer

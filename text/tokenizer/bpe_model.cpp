@@ -110,14 +110,21 @@ void BpeModel::index_tokens(const BpeSource& source) {
   const auto is_other = [this](const Token& token) {
     return by_characters_ || token.kind != Kind::word;
   };
-  words_ = Index(source.entries.size());
+  const std::size_t short_words = std::ranges::count_if(source.entries, [this](const auto& entry) {
+    return ShortWord::fits(by_characters_ ? entry.spelling : bytes(entry.id));
+  });
+  words_ = WordIndex(short_words, source.entries.size() - short_words);
   others_ = Index(std::ranges::count_if(tokens_, is_other));
   // Of tokens with the same bytes, `find` gives the one that `encode` would.
   for (const Kind kind : {Kind::byte, Kind::word, Kind::literal}) {
     for (TokenId id = 0; id < size(); ++id) {
       const Token& token = tokens_[id];
       if (token.kind != kind || token.bytes.empty()) continue;
-      (is_other(token) ? others_ : words_).set(token.bytes, id);
+      if (is_other(token)) {
+        others_.set(token.bytes, id);
+      } else {
+        words_.set(token.bytes, id);
+      }
       if (token.bytes.size() == 1 && kind == (by_characters_ ? Kind::byte : Kind::word)) {
         byte_tokens_[static_cast<unsigned char>(token.bytes[0])] = id;
       }

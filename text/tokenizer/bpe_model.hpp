@@ -13,6 +13,7 @@
 #include "text/tokenizer/added_tokens.hpp"
 #include "text/tokenizer/bpe.hpp"
 #include "text/tokenizer/flat_map.hpp"
+#include "text/tokenizer/word_index.hpp"
 
 namespace troupe::tokenizer {
 
@@ -87,7 +88,7 @@ class BpeModel {
   bool by_characters_;
   std::vector<Token> tokens_;
   std::string spellings_;  // Of words made of characters, whose bytes differ from what is matched.
-  Index words_;            // By the text that they match, which `tokens_` or `spellings_` owns.
+  WordIndex words_;        // By the text that they match, which `tokens_` or `spellings_` owns.
   Index others_;           // By bytes: what `find` does not get from `words_`.
   std::array<std::optional<TokenId>, 256> byte_tokens_;
   std::vector<TokenId> character_symbols_;  // By code point.

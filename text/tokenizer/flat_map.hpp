@@ -10,7 +10,7 @@ namespace troupe::tokenizer {
 
 /// A hash map in one array, of a capacity fixed at the start. Loading and encoding are mostly
 /// look-ups, and with std::unordered_map each of those misses the cache several times.
-template <class Key, class Value>
+template <class Key, class Value, class Hash = std::hash<Key>>
 class FlatMap {
  public:
   /// At most `capacity` keys may be set.
@@ -36,7 +36,7 @@ class FlatMap {
 
   static std::uint32_t hash_of(Key key) {
     // std::hash leaves an integer as it is, so its bits are spread here.
-    std::uint64_t hash = std::hash<Key>{}(key) * 0x9E3779B97F4A7C15;
+    std::uint64_t hash = Hash{}(key) * 0x9E3779B97F4A7C15;
     hash = (hash ^ (hash >> 32)) * 0x9E3779B97F4A7C15;
     return static_cast<std::uint32_t>(hash >> 32) | 1U << 31;
   }

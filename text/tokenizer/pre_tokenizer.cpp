@@ -134,8 +134,12 @@ void PreTokenizer::run(std::span<const Stage> stages, std::string_view text, Pla
   ByteRange piece;  // Waits here until it is known not to join the next stretch.
   bool was_match = false;
   const auto flush = [&] {
-    run(later, text.substr(piece.begin, piece.end - piece.begin),
-        piece.begin == 0 ? place : behind(place), emit);
+    const std::string_view part = text.substr(piece.begin, piece.end - piece.begin);
+    if (!later.empty()) {
+      run(later, part, piece.begin == 0 ? place : behind(place), emit);
+    } else if (!part.empty()) {
+      emit(part);
+    }
   };
   for_each_stretch(*stage.pattern, text, [&](ByteRange stretch, bool is_match) {
     is_match = is_match != stage.invert;
