@@ -107,7 +107,9 @@ void Guide::follow_pick(SamplerState& sampler, RowResult& result) {
     result.end = SequenceEnd::stop_token;
     return;
   }
-  check(matcher_.accept(picked.token), "the matcher accepts what its mask allows");
+  // It accepts what its mask allows. Should a client's grammar ever show otherwise, only that
+  // request may suffer.
+  if (!matcher_.accept(picked.token)) return result.fail(Fault::unspellable);
   may_force_more_ = true;
 }
 

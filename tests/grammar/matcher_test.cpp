@@ -236,6 +236,44 @@ TEST_CASE("A oneOf may list thousands of titled constants") {
   CHECK_FALSE(masks.allows(repeated, "1"));
 }
 
+TEST_CASE("Every branch of a union survives an optional discriminator") {
+  json::Array branches;
+  for (int branch = 0; branch < 30; ++branch) {
+    json::Object properties{{"type", json::Object{{"const", fmt::format("m{}", branch)}}}};
+    for (int field = 0; field < 10; ++field) {
+      properties.emplace_back(fmt::format("f{}_{}", branch, field),
+                              json::Object{{"type", "string"}});
+    }
+    branches.emplace_back(json::Object{{"type", "object"}, {"properties", properties}});
+  }
+  RealMasks masks;
+  const auto grammar = compile({.schema = json::Object{{"oneOf", branches}}});
+  for (int branch = 0; branch < 30; ++branch) {
+    CHECK(masks.after(grammar, fmt::format(R"({{"type": "m{0}", "f{0}_3": "x"}})", branch))
+              .must_end());
+  }
+}
+
+TEST_CASE("Inside a unique array no key repeats, since that could hide a repeated item") {
+  RealMasks masks;
+  const auto grammar = compile_schema(R"({"uniqueItems": true, "items": {"type": "object"}})");
+  Matcher matcher = masks.after(grammar, R"([{"a": 1}, {"a": 2, "a)");
+  CHECK(masks.allows(matcher, "b"));
+  CHECK_FALSE(masks.allows(matcher, "\":"));
+}
+
+TEST_CASE("A negated format leaves out even the values that the format never writes") {
+  RealMasks masks;
+  Matcher matcher = masks.after(compile_schema(R"({"not": {"format": "email"}})"), "\"a");
+  CHECK_FALSE(masks.allows(matcher, "@"));
+}
+
+TEST_CASE("A later draft's keyword may not widen an older schema") {
+  CHECK_THROWS_WITH(compile_schema(R"({"$schema": "http://json-schema.org/draft-07/schema#",
+                        "prefixItems": [{"type": "string"}], "items": {"type": "integer"}})"),
+                    Catch::Contains("#/prefixItems"));
+}
+
 TEST_CASE("A long chain of definitions needs no deep stack") {
   json::Object definitions;
   constexpr int length = 5000;

@@ -112,6 +112,10 @@ std::shared_ptr<const Grammar> compile(const Constraint& constraint,
     auto grammar = std::make_shared<Grammar>();
     CompileBudget budget(cancelled);
     grammar->set_root(ConstraintCompiler(*grammar, budget).add(constraint));
+    if (grammar->bytes() > max_grammar_bytes) {
+      throw Refusal(fmt::format("compiled, it takes {} bytes, and the limit is {}",
+                                grammar->bytes(), max_grammar_bytes));
+    }
     return grammar;
   } catch (const Refusal& cause) {
     const std::string field = cause.field.empty() ? first_field(constraint) : cause.field;

@@ -10,6 +10,8 @@
 namespace troupe::grammar {
 
 inline constexpr std::size_t max_constraint_bytes = 1 << 20;  // Of its `identity`.
+/// The mask cache counts the grammars that it holds, and one must not crowd out all masks.
+inline constexpr std::size_t max_grammar_bytes = 16 << 20;
 
 /// Decides every refusal: a grammar that is returned can always be finished, from any prefix that
 /// it allows. Throws Refusal, or Cancelled soon after `cancelled` is set. Thread-safe.

@@ -59,11 +59,12 @@ class Repetition final : public Rule {
   Counts counts_;
 };
 
-std::size_t held_bytes(const Terminal& terminal) {
+std::size_t held_bytes(const Terminal& terminal, std::unordered_set<const Automaton*>& counted) {
   if (const auto* literal = std::get_if<std::string>(&terminal)) return 2 * literal->size() + 64;
   if (const auto* numbers = std::get_if<NumberSet>(&terminal)) return numbers->bytes();
   const StringSet& strings = std::get<TextTerminal>(terminal).strings;
-  return strings.automaton()->bytes() +
+  const bool is_new = counted.insert(strings.automaton().get()).second;
+  return (is_new ? strings.automaton()->bytes() : 0) +
          (strings.length_table() ? strings.length_table()->bytes() : 0);
 }
 
@@ -85,7 +86,7 @@ Symbol Grammar::add(Terminal terminal) {
     const auto [known, is_new] = literal_ids_.try_emplace(*literal, id);
     if (!is_new) return {.id = known->second};
   }
-  bytes_ += sizeof(Terminal) + held_bytes(terminal);
+  bytes_ += sizeof(Terminal) + held_bytes(terminal, automata_);
   terminals_.push_back(std::move(terminal));
   return {.id = id};
 }

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <variant>
 #include <vector>
 
@@ -87,6 +88,7 @@ class Grammar {
  private:
   std::vector<Terminal> terminals_;
   std::unordered_map<std::string, std::uint32_t> literal_ids_;
+  std::unordered_set<const Automaton*> automata_;
   std::vector<std::unique_ptr<Rule>> rules_;
   Symbol root_;
   bool has_distinct_rules_ = false;

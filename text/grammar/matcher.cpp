@@ -116,8 +116,9 @@ struct Matcher::Parts {
   std::uint64_t generation = 0;
   Parser* parser = nullptr;
   Cursor cursor;
-  std::vector<ParseState> states;  // After 0, 1, 2… tokens.
-  int interruptions = 0;           // Of the current mask.
+  std::vector<ParseState> states;    // After 0, 1, 2… tokens.
+  int interruptions = 0;             // Of the current mask.
+  std::uint64_t interrupted_in = 0;  // Which generation.
   bool failed = false;
 };
 
@@ -136,7 +137,7 @@ MaskStatus Matcher::fill_mask(MaskWords mask, std::int64_t& budget) {
   if (self.interruptions == 0 && cache.is_nearly_full()) cache.start_afresh();
 
   // A mask that has lost its work to a fresh start goes on without a budget, or it might starve.
-  const bool lost_work = self.interruptions > 0 && self.generation != cache.generation;
+  const bool lost_work = self.interruptions > 0 && self.interrupted_in != cache.generation;
   // Finding its way back to where it stopped costs a little each time.
   const std::int64_t allowance =
       budget > 0 ? std::max<std::int64_t>(budget, 256LL * self.interruptions) : 0;
@@ -149,6 +150,7 @@ MaskStatus Matcher::fill_mask(MaskWords mask, std::int64_t& budget) {
   }
   if (!status) cache.start_afresh();
   self.interruptions = status == MaskStatus::over_budget ? self.interruptions + 1 : 0;
+  self.interrupted_in = cache.generation;
   return status.value_or(MaskStatus::too_large);
 }
 

@@ -5,6 +5,20 @@
 namespace troupe::grammar {
 namespace {
 
+constexpr std::size_t max_search_places = 100'000;
+
+/// A number's digits are too many to try before what ends it.
+std::vector<std::uint8_t> closers_first(ByteSet bytes) {
+  constexpr std::string_view closers = "]},";
+  std::vector<std::uint8_t> ordered;
+  for (const char closer : closers) {
+    if (bytes.has(closer)) ordered.push_back(closer);
+  }
+  bytes.remove(ByteSet(closers));
+  bytes.for_each([&](std::uint8_t byte) { ordered.push_back(byte); });
+  return ordered;
+}
+
 void forbid_subtree(std::span<std::uint64_t> mask, const Vocabulary::Node& node,
                     const Vocabulary& vocabulary) {
   if (node.token != Vocabulary::no_token) forbid(mask, node.token);
@@ -21,7 +35,7 @@ void forbid_while_at_risk(std::span<std::uint64_t> mask, const Vocabulary::Node&
     if (!bytes.has(child.byte)) continue;
     Cursor next = cursor;
     const bool allowed = next.read(parser, child.byte);
-    if (allowed && next.repeats.risk().empty()) continue;
+    if (allowed && !next.repeats.at_risk()) continue;
     if (allowed && next.has_future(parser)) {
       forbid_while_at_risk(mask, child, next, parser, vocabulary);
     } else {
@@ -54,37 +68,31 @@ bool Cursor::read(Parser& parser, std::string_view bytes) {
 // A search for any continuation that can no longer be a repeat. The compiler has made sure that
 // there are enough values for the members that must still come.
 bool Cursor::has_future(Parser& parser) const {
-  if (!repeats.active() || repeats.risk().empty()) return true;
-  constexpr std::size_t max_places = 100'000;
+  if (!repeats.at_risk()) return true;
   std::vector<Cursor> to_try{*this};
   std::set<std::pair<ParseState, std::string>> seen;
-  bool escaped = false;
-  while (!to_try.empty() && !escaped) {
+  while (!to_try.empty()) {
     const Cursor from = std::move(to_try.back());
     to_try.pop_back();
-    const auto try_byte = [&](std::uint8_t byte) {
-      if (escaped) return;
+    std::vector<Cursor> successors;
+    for (const std::uint8_t byte : closers_first(parser.next_bytes(from.state))) {
       Cursor next = from;
-      if (!next.read(parser, byte)) return;
-      std::string risk = next.repeats.risk();
-      escaped = risk.empty();
-      if (seen.emplace(next.state, std::move(risk)).second) to_try.push_back(std::move(next));
-    };
-    // What ends a number is pushed last, and so followed first: its digits are too many to try.
-    ByteSet bytes = parser.next_bytes(from.state);
-    ByteSet others = bytes;
-    others.remove(ByteSet(",]}"));
-    bytes.remove(others);
-    others.for_each(try_byte);
-    bytes.for_each(try_byte);
-    if (seen.size() > max_places) throw Parser::TooAmbiguous();
+      if (!next.read(parser, byte)) continue;
+      if (!next.repeats.at_risk()) return true;
+      successors.push_back(std::move(next));
+    }
+    for (auto next = successors.rbegin(); next != successors.rend(); ++next) {
+      if (seen.emplace(next->state, next->repeats.prospects()).second)
+        to_try.push_back(std::move(*next));
+    }
+    if (seen.size() > max_search_places) throw Parser::TooAmbiguous();
   }
-  return escaped;
+  return false;
 }
 
 void forbid_repeats(std::span<std::uint64_t> mask, const Cursor& cursor, Parser& parser,
                     const Vocabulary& vocabulary) {
-  if (!cursor.repeats.risk().empty()) {
+  if (cursor.repeats.at_risk()) {
     forbid_while_at_risk(mask, vocabulary.all_tokens(), cursor, parser, vocabulary);
   }
   // Only a comma starts a new risk, and only outside a string and inside brackets.

@@ -33,6 +33,27 @@ std::string blur_word(const std::string& word) {
                      word.substr(exponent));
 }
 
+/// Whether an unfinished number starts with a whole one's significant digits, then zeros.
+/// Past a double's precision, rounding could make any digits equal.
+bool shares_digits(std::string_view start, std::string_view whole) {
+  constexpr std::size_t exact_digits = 14;
+  if (start.size() > exact_digits) return true;
+  const auto take_digit = [](std::string_view& text) {
+    if (text.starts_with('.')) text.remove_prefix(1);
+    if (text.empty() || text.front() > '9') return '\0';
+    const char digit = text.front();
+    text.remove_prefix(1);
+    return digit;
+  };
+  for (std::string_view* text : {&start, &whole}) {
+    while (!text->empty() && text->front() <= '0') text->remove_prefix(1);  // Also `-` and `.`
+  }
+  while (const char digit = take_digit(start)) {
+    if (digit != std::max(take_digit(whole), '0')) return false;
+  }
+  return true;
+}
+
 /// The character, once the escape is whole.
 std::optional<char32_t> unescape(std::string_view escape) {
   if (escape.size() < 2) return std::nullopt;
@@ -146,8 +167,9 @@ std::string Repeats::spelling(const Frame& frame) const {
 bool Repeats::might_become(std::size_t frame, const std::string& value) const {
   if (frame + 1 == frames_.size()) {
     if (in_string_ || word_.empty()) return value.starts_with(string_);
-    return word_.front() > '9' ? value.starts_with(word_)
-                               : value.front() <= '9' && value.front() != '"';
+    return word_.front() > '9'
+               ? value.starts_with(word_)
+               : value.front() <= '9' && value.front() != '"' && shares_digits(word_, value);
   }
   const auto holds = [&](const std::string& piece) {
     return value.find(piece) != std::string::npos;
@@ -164,21 +186,33 @@ bool Repeats::might_become(std::size_t frame, const std::string& value) const {
   return holds(string_);
 }
 
-std::string Repeats::risk() const {
-  std::string named;
+/// Visits the members that an unfinished one might become, until `visit` returns true.
+template <class Visit>
+bool Repeats::any_rival(Visit visit) const {
   for (std::size_t index = 0; index < frames_.size(); ++index) {
     const Frame& frame = frames_[index];
     if (!frame.distinct) continue;
     if (frame.phase != (frame.is_object ? Frame::Phase::key : Frame::Phase::value)) continue;
     for (const Member* member = frame.last.get(); member != nullptr;
          member = member->earlier.get()) {
-      if (frame.is_object ? member->key.starts_with(string_) : might_become(index, member->value)) {
-        named.append(reinterpret_cast<const char*>(&member->index), sizeof(member->index));
-      }
+      const bool is_rival =
+          frame.is_object ? member->key.starts_with(string_) : might_become(index, member->value);
+      if (is_rival && visit(*member)) return true;
     }
   }
-  if (named.empty()) return named;
-  // How far it has come, so that equal answers mean equal prospects.
+  return false;
+}
+
+bool Repeats::at_risk() const {
+  return any_rival([](const Member&) { return true; });
+}
+
+std::string Repeats::prospects() const {
+  std::string named;
+  any_rival([&](const Member& member) {
+    named.append(reinterpret_cast<const char*>(&member.index), sizeof(member.index));
+    return false;
+  });
   for (const Frame& frame : frames_) {
     named += fmt::format("|{}{}", frame.key, frame.size);
     if (frame.last != nullptr && !frame.distinct) named += frame.last->value;

@@ -23,9 +23,10 @@ class Repeats {
   /// byte completes a repeated item or key.
   bool read(char byte, bool opens_distinct);
 
-  /// Names the earlier members that an unfinished one might still become; empty if there is none.
-  /// It may name too many, never too few.
-  std::string risk() const;
+  /// Whether an unfinished member might still become an earlier one. It errs only towards true.
+  bool at_risk() const;
+  /// Equal for two places at risk only if they have the same ways out.
+  std::string prospects() const;
 
  private:
   struct Member {
@@ -51,6 +52,9 @@ class Repeats {
   bool end_value(std::string value);
   std::string spelling(const Frame& frame) const;
   bool might_become(std::size_t frame, const std::string& value) const;
+
+  template <class Visit>
+  bool any_rival(Visit visit) const;
 
   std::vector<Frame> frames_;
   std::string string_;  // The unfinished string, from its opening quote.

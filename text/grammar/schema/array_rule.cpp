@@ -64,18 +64,24 @@ ArrayLayout::ArrayLayout(std::vector<std::vector<Variant>> slots, Counts counts,
     : slots_(std::move(slots)),
       counts_(counts),
       counters_(std::move(counters)),
+      tallies_(count_tallies(counters_)),
       steady_length_(std::max(counts.min, static_cast<std::uint32_t>(slots_.size() - 1))) {
   for (std::uint32_t index = 0; index < slots_.size(); ++index) {
     if (slots_[index].empty()) counts_.max = std::min(counts_.max, index);
   }
-  for (const Counts counter : counters_) {
-    if (values_of(counter) > max_tallies / tallies_) {
+  if (!counters_.empty() && !counts_.empty()) fill_items_needed(budget);
+}
+
+std::uint32_t ArrayLayout::count_tallies(const std::vector<Counts>& counters) {
+  std::uint32_t tallies = 1;
+  for (const Counts counter : counters) {
+    if (values_of(counter) > max_tallies / tallies) {
       throw Refusal(fmt::format("'minContains' and 'maxContains' may tell at most {} counts apart",
                                 max_tallies));
     }
-    tallies_ *= values_of(counter);
+    tallies *= values_of(counter);
   }
-  if (!counters_.empty() && !counts_.empty()) fill_items_needed(budget);
+  return tallies;
 }
 
 // Counters only rise, so later entries never depend on earlier ones.

@@ -17,9 +17,11 @@ class ArrayLayout {
   };
 
   /// `slots` has the variants of each item in turn; the last slot serves all later items.
-  /// Throws Refusal.
   ArrayLayout(std::vector<std::vector<Variant>> slots, Counts counts, std::vector<Counts> counters,
               CompileBudget& budget);
+
+  /// Throws Refusal past `max_tallies`.
+  static std::uint32_t count_tallies(const std::vector<Counts>& counters);
 
   /// Whether an array can go on to its end from `length` items with these counters.
   bool can_finish(std::uint32_t length, std::uint32_t tally) const;
@@ -40,7 +42,7 @@ class ArrayLayout {
   std::vector<std::vector<Variant>> slots_;
   Counts counts_;
   std::vector<Counts> counters_;
-  std::uint32_t tallies_ = 1;
+  std::uint32_t tallies_;
   std::uint32_t steady_length_;              // From here on, only the maximum tells lengths apart.
   std::vector<std::uint32_t> items_needed_;  // By length and tally; empty without counters.
 };

@@ -27,6 +27,19 @@ std::optional<Shapes> of_type(std::string_view name, int draft) {
                     draft <= 4 ? NumberTest::Kind::plain_integer : NumberTest::Kind::integer, {})}};
 }
 
+/// For a format of which only some values are written, a pattern that all of them match.
+const std::string* wider_pattern(const std::string& format) {
+  static const std::unordered_map<std::string, std::string> patterns{
+      {"email", "@"},
+      {"idn-email", "@"},
+      {"idn-hostname", "^[^ /:@]+$"},
+      {"regex", ""},
+      {"time", "^[0-9]{2}:[0-9]{2}:[0-9]{2}[-+.Zz]"},
+      {"date-time", "^[0-9]{4}-[0-9]{2}-[0-9]{2}[Tt ]"}};
+  const auto found = patterns.find(format);
+  return found == patterns.end() ? nullptr : &found->second;
+}
+
 }  // namespace
 
 // Keywords about a type that is already ruled out are not read.
@@ -82,6 +95,7 @@ Shapes Normalizer::of_constants(const std::vector<NodeId>& values) {
   for (const NodeId node : values) {
     const json::Value& value = document_.value(node);
     if (value.is_string()) {
+      budget_->spend(value.as_string().size() / 64);
       shapes.listed_strings.emplace_back(value.as_string());
     } else if (value.is_number()) {
       numbers.push_back(value);
@@ -168,6 +182,7 @@ std::vector<NumberShape> Normalizer::asserted_numbers(const Keywords& keywords, 
 }
 
 const StringSet& Normalizer::pattern(const std::string& regex, Bound bound) {
+  budget_->spend(regex.size() / 64);
   auto& known = patterns_[static_cast<std::size_t>(bound)];
   if (const auto found = known.find(regex); found != known.end()) return found->second;
   StringSet texts = bound == Bound::inner ? match_anywhere(regex, *budget_)
@@ -186,7 +201,10 @@ StringSet Normalizer::asserted_strings(const Keywords& keywords, Bound bound) {
     require(Keyword::pattern, [&] { return pattern(keywords.string(Keyword::pattern), bound); });
   }
   if (options_.formats_bind && keywords.value(Keyword::format).is_string()) {
-    if (const auto known = match_format(keywords.string(Keyword::format))) {
+    const std::string& format = keywords.string(Keyword::format);
+    if (const std::string* wider = bound == Bound::outer ? wider_pattern(format) : nullptr) {
+      require(Keyword::format, [&] { return pattern(*wider, bound); });
+    } else if (const auto known = match_format(format)) {
       require(Keyword::format, [&] { return *known; });
     }
   }
@@ -204,6 +222,15 @@ ArrayShape Normalizer::asserted_array(const Keywords& keywords) {
   const bool old_tuple = keywords.value(items).is_array();
   if (old_tuple && keywords.has(prefix_items)) {
     keywords.refuse(items, "beside 'prefixItems' it must be one schema");
+  }
+  // Other later keywords only narrow an older draft's schema, but these two would widen it.
+  if (document_.draft() <= 7 && keywords.has(prefix_items) && keywords.has(items)) {
+    keywords.refuse(prefix_items,
+                    "in this '$schema', 'items' covers the same items; name a later draft");
+  }
+  if (document_.draft() <= 7 && keywords.has(contains) && keywords.value(min_contains) == 0) {
+    keywords.refuse(min_contains,
+                    "in this '$schema', 'contains' always needs an item; name a later draft");
   }
   if (const Keyword tuple = old_tuple ? items : prefix_items; keywords.has(tuple)) {
     keywords.array(tuple);

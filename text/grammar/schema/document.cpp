@@ -102,6 +102,7 @@ std::string_view Document::declared_id(NodeId node) const {
 std::string Document::base_uri(NodeId node) const {
   budget_->spend(1 + (value(node).is_object() ? value(node).as_object().size() / 4 : 0));
   const std::string outer = node == root ? "" : base_uri(nodes_[node].parent);
+  budget_->spend((outer.size() + declared_id(node).size()) / 16);
   return resolve_uri(outer, before_fragment(declared_id(node)));
 }
 
@@ -179,6 +180,7 @@ std::optional<NodeId> Document::find_target(NodeId node, const std::string& refe
 }
 
 NodeId Document::resolve(NodeId node, std::string_view keyword, const std::string& reference) {
+  budget_->spend(reference.size() / 4);
   const std::optional<NodeId> target = find_target(node, reference);
   if (!target) {
     refuse(node, keyword,

@@ -91,9 +91,11 @@ class RuleWriter {
       if (!plan_.possible(object)) continue;
       const Order written = in_order(object, &ObjectShape::Rank::as_written);
       const Order own_first = in_order(object, &ObjectShape::Rank::own_first);
-      containers.push_back(object_rule(layout(object, written), punctuation_));
+      containers.push_back(
+          object_rule(layout(object, written, value.in_unique_array), punctuation_));
       if (own_first != written)
-        containers.push_back(object_rule(layout(object, own_first), punctuation_));
+        containers.push_back(
+            object_rule(layout(object, own_first, value.in_unique_array), punctuation_));
     }
     std::vector<std::vector<Symbol>> choices = scalars(*value.shapes);
     if (choices.empty() && containers.size() == 1) return std::move(containers.front());
@@ -113,7 +115,7 @@ class RuleWriter {
     return order;
   }
 
-  ObjectLayout layout(const SchemaPlan::Object& object, const Order& order) {
+  ObjectLayout layout(const SchemaPlan::Object& object, const Order& order, bool in_unique_array) {
     const ObjectShape& shape = *object.shape;
     ObjectLayout layout{.others = members(object.others),
                         .needed_other = members(object.needed_other),
@@ -131,8 +133,8 @@ class RuleWriter {
       }
     }
     // A repeated key replaces the earlier one, which matters only when that one was counted on.
-    layout.distinct = !layout.others.empty() && (shape.counts.min > required + 1 ||
-                                                 (shape.some && shape.some->condition != anything));
+    layout.others_last = shape.some || shape.counts.min > required + 1;
+    layout.distinct = !layout.others.empty() && (layout.others_last || in_unique_array);
     return layout;
   }
 

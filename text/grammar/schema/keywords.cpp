@@ -8,6 +8,8 @@
 namespace troupe::grammar {
 namespace {
 
+constexpr std::size_t longest_keyword = 32;
+
 const std::unordered_map<std::string_view, Keyword>& keywords_by_name() {
   using enum Keyword;
   static const std::unordered_map<std::string_view, Keyword> names{
@@ -67,6 +69,7 @@ Keywords::Keywords(Document& document, NodeId node) : document_(&document), node
   // Until 2019, `$ref` replaced the whole schema.
   const bool only_ref = document.draft() <= 7 && schema["$ref"].is_string();
   for (const json::Member& written : schema.as_object()) {
+    if (written.first.size() > longest_keyword) continue;
     const auto found = keywords_by_name().find(written.first);
     if (found == keywords_by_name().end()) continue;
     const Keyword keyword = found->second;

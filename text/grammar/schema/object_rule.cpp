@@ -124,11 +124,10 @@ class ObjectRule final : public Rule {
       if (from.count + 1 + needed_from_[key.index + 1] <= counts.max && !visit(key)) return;
       if (layout_.named[key.index].required) break;
     }
-    // Others go last when something depends on counting them. Otherwise they shut nothing out.
-    if (layout_.distinct || !layout_.needed_other.empty()) {
+    if (layout_.others_last) {
       if (key.index < named_ || from.count >= counts.max || !enough_from(key.index)) return;
     } else {
-      key.index = from.index;
+      key.index = from.index;  // So that it shuts out no optional property.
       if (key.index < layout_.others_from || from.count + 1 + needed_from_[key.index] > counts.max)
         return;
     }

@@ -21,6 +21,7 @@ struct ObjectLayout {
   std::uint32_t others_from = 0;
   std::vector<Member> needed_other;  // If there are any, one of these follows the named ones.
   std::uint32_t other_keys = 0;      // How many there are, as far as `counts.min` cares.
+  bool others_last = false;          // Where something depends on counting them.
   bool distinct = false;
   Counts counts;
 };

@@ -31,6 +31,12 @@ std::vector<Region> cut_regions(const std::vector<Region>& regions, const Object
   return cut;
 }
 
+std::vector<Counts> counters_of(const ArrayShape& shape) {
+  std::vector<Counts> counters;
+  for (const ArrayShape::Contains& contains : shape.contains) counters.push_back(contains.counts);
+  return counters;
+}
+
 }  // namespace
 
 SchemaPlan::SchemaPlan(Normalizer& normalizer, CompileBudget& budget)
@@ -48,6 +54,7 @@ SchemaPlan::SchemaPlan(Normalizer& normalizer, CompileBudget& budget)
   }
   find_possible();
   if (!possible(root_)) refuse_impossible();
+  find_unique_members();
 }
 
 ConditionId SchemaPlan::reach(ConditionId condition) {
@@ -75,6 +82,7 @@ SchemaPlan::Array SchemaPlan::plan_array(const ArrayShape& shape) {
   for (const ArrayShape::Contains& contains : shape.contains) {
     last_slot = std::max<std::size_t>(last_slot, contains.first);
   }
+  ArrayLayout::count_tallies(counters_of(shape));  // Refuses while the place is known.
   Array array{&shape};
   for (std::size_t slot = 0; slot <= last_slot; ++slot) {
     std::vector<ConditionId> variants{shape.item(slot)};
@@ -111,11 +119,7 @@ SchemaPlan::Object SchemaPlan::plan_object(const ObjectShape& shape) {
     }
   }
   if (!shape.properties.empty()) {
-    std::vector<std::string> names;
-    for (const ObjectShape::Property& property : shape.properties)
-      names.emplace_back(property.name);
-    const StringSet unnamed(none_of_texts(names));
-    budget_->spend(unnamed.automaton()->bytes() / 32);
+    const StringSet& unnamed = unnamed_keys(shape);
     for (Region& region : object.others) region.keys = intersect(region.keys, unnamed, *budget_);
     std::erase_if(object.others, [](const Region& region) { return region.keys.empty(); });
   }
@@ -128,6 +132,47 @@ SchemaPlan::Object SchemaPlan::plan_object(const ObjectShape& shape) {
         {std::move(keys), reach(conditions.both(region.condition, shape.some->condition))});
   }
   return object;
+}
+
+const StringSet& SchemaPlan::unnamed_keys(const ObjectShape& shape) {
+  std::vector<std::string> names;
+  for (const ObjectShape::Property& property : shape.properties) {
+    budget_->spend(2 + property.name.size() / 16);
+    names.emplace_back(property.name);
+  }
+  const auto [known, is_new] = unnamed_keys_.try_emplace(std::move(names));
+  if (is_new) {
+    known->second = StringSet(none_of_texts(known->first));
+    budget_->spend(known->second.automaton()->bytes() / 32);
+  }
+  return known->second;
+}
+
+void SchemaPlan::find_unique_members() {
+  std::vector<const Value*> marked;
+  const auto mark = [&](ConditionId condition) {
+    Value& member = values_[places_.at(condition)];
+    if (!std::exchange(member.in_unique_array, true)) marked.push_back(&member);
+  };
+  const auto mark_items = [&](const Array& array) {
+    for (const std::vector<ConditionId>& slot : array.slots) std::ranges::for_each(slot, mark);
+  };
+  for (const Value& value : values_) {
+    for (const Array& array : value.arrays) {
+      if (array.shape->unique) mark_items(array);
+    }
+  }
+  while (!marked.empty()) {
+    const Value& value = *marked.back();
+    marked.pop_back();
+    std::ranges::for_each(value.arrays, mark_items);
+    for (const Object& object : value.objects) {
+      for (const ObjectShape::Property& property : object.shape->properties)
+        mark(property.condition);
+      for (const Region& region : object.others) mark(region.condition);
+      for (const Region& region : object.needed_other) mark(region.condition);
+    }
+  }
 }
 
 // The least fixed point: a value is possible once it can be built from possible members.
@@ -175,11 +220,7 @@ ArrayLayout SchemaPlan::layout(const Array& array,
       if (possible(variants[raises])) slots.back().push_back({raises, symbol_of(variants[raises])});
     }
   }
-  std::vector<Counts> counters;
-  for (const ArrayShape::Contains& contains : array.shape->contains) {
-    counters.push_back(contains.counts);
-  }
-  return {std::move(slots), array.shape->counts, std::move(counters), *budget_};
+  return {std::move(slots), array.shape->counts, counters_of(*array.shape), *budget_};
 }
 
 std::uint32_t SchemaPlan::count_other_keys(const Object& object) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <unordered_map>
 
 #include "text/grammar/schema/array_rule.hpp"
@@ -33,6 +34,7 @@ class SchemaPlan {
     std::vector<Array> arrays;
     std::vector<Object> objects;
     bool possible = false;
+    bool in_unique_array = false;  // At some depth.
   };
 
   /// Throws Refusal, also when no value satisfies the root.
@@ -57,7 +59,9 @@ class SchemaPlan {
   void expand(Value& value);
   Array plan_array(const ArrayShape& shape);
   Object plan_object(const ObjectShape& shape);
+  const StringSet& unnamed_keys(const ObjectShape& shape);
   void find_possible();
+  void find_unique_members();
   std::uint32_t count_values(ConditionId condition, std::uint32_t limit, int depth) const;
   std::string place_of(ConditionId condition) const;
   [[noreturn]] void refuse_impossible() const;
@@ -66,6 +70,7 @@ class SchemaPlan {
   CompileBudget* budget_;
   std::deque<Value> values_;
   std::unordered_map<ConditionId, std::size_t> places_;
+  std::map<std::vector<std::string>, StringSet> unnamed_keys_;
   ConditionId root_;
 };
 

@@ -61,6 +61,7 @@ std::optional<ObjectShape> merge_objects(const ObjectShape& left, const ObjectSh
                           ? -1
                           : from_left->name.compare(from_right->name);
     const std::string_view name = order <= 0 ? from_left->name : from_right->name;
+    context.budget.spend(lookup_cost(order <= 0 ? right : left, name));
     const Property first = order <= 0 ? *from_left++ : apply_others(left, name, context.conditions);
     const Property second =
         order >= 0 ? *from_right++ : apply_others(right, name, context.conditions);
@@ -164,6 +165,14 @@ bool ObjectShape::is_closed() const {
   return std::ranges::any_of(every, [](const Others& others) {
     return others.condition == nothing && is_any(others.keys);
   });
+}
+
+std::size_t lookup_cost(const ObjectShape& object, std::string_view name) {
+  std::size_t cost = name.size() / 256;
+  for (const ObjectShape::Others& others : object.every) {
+    if (!is_any(others.keys)) cost += 1 + name.size() / 2;
+  }
+  return cost;
 }
 
 bool is_any(const StringSet& strings) {

@@ -115,6 +115,9 @@ struct Shapes {
   static constexpr std::size_t max_alternatives = 4096;
 };
 
+/// In a `CompileBudget`, of finding out what the object asks of a name.
+std::size_t lookup_cost(const ObjectShape& object, std::string_view name);
+
 bool is_any(const StringSet& strings);
 bool is_any(const ArrayShape& array);
 bool is_any(const ObjectShape& object);

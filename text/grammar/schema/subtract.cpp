@@ -18,6 +18,8 @@ std::size_t max_ways_to_fail(const CompileBudget& budget) {
   return budget.share_spent() < 0.2 ? 64 : budget.share_spent() < 0.4 ? 8 : 2;
 }
 
+constexpr std::size_t max_unlikely_ways = 6;
+
 /// A shape less another is the shape narrowed by each way to fail the other.
 class Subtraction {
  public:
@@ -102,11 +104,15 @@ class Subtraction {
       }
     }
     if (overlapping.empty()) return left;
-    const std::size_t limit = std::max(max_ways_to_fail(context_.budget), left.size());
-    // The likeliest ways come first, and so survive the limit.
-    for (const Shape& way : ways_to_fail(taken)) {
+    std::vector<Shape> ways = ways_to_fail(taken);
+    const std::size_t likely = put_likely_first(ways, shapes[overlapping.front()], taken);
+    std::size_t limit = std::max(max_ways_to_fail(context_.budget), left.size());
+    for (std::size_t way = 0; way < ways.size(); ++way) {
+      if (way == likely && context_.bound == Bound::inner) {
+        limit = std::max(std::min(limit, max_unlikely_ways), left.size());
+      }
       for (const std::size_t index : overlapping) {
-        narrow_into(left, shapes[index], way);
+        narrow_into(left, shapes[index], ways[way]);
         if (left.size() <= limit) continue;
         if (context_.bound == Bound::outer) return shapes;
         left.resize(limit);
@@ -114,6 +120,36 @@ class Subtraction {
       }
     }
     return left;
+  }
+
+  /// Orders the ways so that those which a model would take survive the limit, and counts them.
+  static std::size_t put_likely_first(const std::vector<ArrayShape>& ways, const ArrayShape&,
+                                      const ArrayShape&) {
+    return ways.size();
+  }
+
+  std::size_t put_likely_first(std::vector<ObjectShape>& ways, const ObjectShape& shape,
+                               const ObjectShape& taken) const {
+    const auto named_by = [](const ObjectShape& way) {
+      return way.properties.size() == 1 && !way.some && way.every.empty();
+    };
+    const auto is_own = [&](const ObjectShape& way) {
+      return !named_by(way) || !way.properties[0].required ||
+             std::ranges::binary_search(shape.properties, way.properties[0].name, {},
+                                        &ObjectShape::Property::name);
+    };
+    const auto discriminates = [&](const ObjectShape& way) {
+      if (!named_by(way) || !is_own(way)) return false;
+      const ConditionId own = shape.property(way.properties[0].name, conditions_).condition;
+      return own != nothing &&
+             is_empty_(conditions_.both(
+                 own, taken.property(way.properties[0].name, conditions_).condition));
+    };
+    const auto foreign = std::stable_partition(ways.begin(), ways.end(), is_own);
+    // Once a key of its own tells the object apart, it has no use for the other's keys.
+    const bool has_discriminator =
+        std::stable_partition(ways.begin(), foreign, discriminates) != ways.begin();
+    return has_discriminator ? foreign - ways.begin() : ways.size();
   }
 
   bool are_disjoint(const ArrayShape& left, const ArrayShape& right) const {
@@ -128,7 +164,7 @@ class Subtraction {
       const ObjectShape::Property first = left.property(name, conditions_);
       const ObjectShape::Property second = right.property(name, conditions_);
       if (!first.required && !second.required) return anything;
-      context_.budget.spend(2 + left.every.size() + right.every.size());
+      context_.budget.spend(1 + lookup_cost(left, name) + lookup_cost(right, name));
       return conditions_.both(first.condition, second.condition);
     };
     if (is_empty_(both_at(discriminator_))) return true;
@@ -199,7 +235,8 @@ class Subtraction {
     ObjectShape only_names;  // So that "other keys" keeps its meaning.
     for (const ObjectShape::Property& property : object.properties) {
       only_names.properties.push_back({.name = property.name});
-      if (property.required) ways.push_back({.properties = {{property.name, nothing}}});
+      if (property.required)
+        ways.push_back({.properties = {{property.name, conditions_.negate(property.condition)}}});
     }
     for (const Counts counts : other_counts(object.counts)) ways.push_back({.counts = counts});
     for (const ObjectShape::Others& others : object.every) {
@@ -208,7 +245,7 @@ class Subtraction {
       ways.back().some = {others.keys, conditions_.negate(others.condition)};
     }
     for (const ObjectShape::Property& property : object.properties) {
-      if (property.condition == anything) continue;
+      if (property.required || property.condition == anything) continue;
       ways.push_back(
           {.properties = {{property.name, conditions_.negate(property.condition), true}}});
     }
