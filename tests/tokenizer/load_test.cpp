@@ -4,6 +4,7 @@
 #include "tests/support/files.hpp"
 #include "tests/tokenizer/tokenizers.hpp"
 #include "text/json/parse.hpp"
+#include "text/tokenizer/regex.hpp"
 
 namespace troupe::testing {
 namespace {
@@ -50,6 +51,25 @@ TEST_CASE("a pattern that PCRE2 would read differently is refused") {
         R"(\p{Nonsense})", R"(\p)", "(a", "a\\"}) {
     INFO(pattern);
     CHECK_THROWS_WITH(small_tokenizer(with_pattern(pattern)), Contains("Split pattern"));
+  }
+}
+
+TEST_CASE("the hand-written rules for ASCII split as their patterns do") {
+  const std::array fragments{"a",  "Z", "s", "0", "12", " ", " ", "\t", "\v",     "\r",     "\n",
+                             "\n", "'", "-", "{", "@",  "é", "٣", "—",  "\u2003", "\u0085", "\x1C"};
+  for (const auto pattern :
+       {tokenizer::gpt2_pattern, tokenizer::llama3_pattern, tokenizer::qwen2_pattern}) {
+    const auto quick = tokenizer::Regex::from_oniguruma(pattern);
+    const auto plain = tokenizer::Regex::from_oniguruma("(?:" + std::string(pattern) + ")");
+    std::mt19937 random(1);
+    for (int i = 0; i < 30'000; ++i) {
+      std::string text;
+      for (auto left = 1 + random() % 5; left > 0; --left) {
+        text += fragments[random() % fragments.size()];
+      }
+      if (quick.find(text, 0) != plain.find(text, 0)) FAIL(pattern << " on " << text);
+    }
+    CHECK(tokenizer::AsciiRule::of(pattern)->match_size(" word.") == 5);
   }
 }
 

@@ -12,9 +12,6 @@
 
 namespace troupe::tokenizer {
 
-inline constexpr std::string_view gpt2_pattern =
-    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
-
 /// Cuts text into words: the pieces across which no token reaches.
 class PreTokenizer {
  public:

@@ -137,7 +137,9 @@ class Translator {
 }  // namespace
 
 Regex Regex::from_oniguruma(std::string_view pattern) {
-  return {"(*LF)" + Translator(pattern).run(), PCRE2_UCP | PCRE2_MULTILINE};
+  Regex regex("(*LF)" + Translator(pattern).run(), PCRE2_UCP | PCRE2_MULTILINE);
+  regex.ascii_rule_ = AsciiRule::of(pattern);
+  return regex;
 }
 
 Regex Regex::literal(std::string_view text) {
@@ -154,7 +156,7 @@ Regex::Regex(std::string_view pattern, unsigned options) {
   is_compiled_ = pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE) == 0;
 }
 
-std::optional<ByteRange> Regex::find(std::string_view text, std::size_t from) const {
+std::optional<ByteRange> Regex::search(std::string_view text, std::size_t from) const {
   thread_local const Matcher matcher;
   // Checking the encoding would read the whole rest of the text for every match.
   const auto match = is_compiled_ ? pcre2_jit_match : pcre2_match;

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "text/token.hpp"
+#include "text/tokenizer/ascii_rule.hpp"
 
 struct pcre2_real_code_8;
 
@@ -21,13 +22,18 @@ class Regex {
   static Regex literal(std::string_view text);
 
   /// The first match at or after the character boundary `from`. `text` is valid UTF-8.
-  std::optional<ByteRange> find(std::string_view text, std::size_t from) const;
+  std::optional<ByteRange> find(std::string_view text, std::size_t from) const {
+    const std::size_t size = ascii_rule_ ? ascii_rule_->match_size(text.substr(from)) : 0;
+    return size > 0 ? ByteRange{from, from + size} : search(text, from);
+  }
 
  private:
   Regex(std::string_view pattern, unsigned options);
+  std::optional<ByteRange> search(std::string_view text, std::size_t from) const;
 
   std::shared_ptr<pcre2_real_code_8> code_;
   bool is_compiled_ = false;  // To machine code. Otherwise PCRE2 interprets.
+  std::optional<AsciiRule> ascii_rule_;
 };
 
 }  // namespace troupe::tokenizer
