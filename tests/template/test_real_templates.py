@@ -1,5 +1,6 @@
 """Compares Troupe with transformers on the real chat templates that the peer's source holds."""
 
+import ast
 import fnmatch
 import json
 import os
@@ -14,7 +15,20 @@ HERE = Path(__file__).resolve().parent
 PEER = Path(os.environ.get("TROUPE_PEER_DIR", "~/.cache/troupe-peer")).expanduser()
 BUILD = Path(os.environ.get("TROUPE_BUILD_DIR", HERE.parents[1] / "build"))
 PYTHON = PEER / "torch/bin/python"
-TEMPLATES = {path.stem: path for path in sorted(PEER.glob("llama/models/templates/*.jinja"))}
+
+
+def read_templates():
+    files = sorted(PEER.glob("llama/models/templates/*.jinja"))
+    templates = {path.stem: path.read_text(encoding="utf-8") for path in files}
+    # Older families' templates, such as ChatGLM3's, are there only as strings in a test.
+    entry = r'\.name= \*/ "(.*)",\n(?: *//.*\n)* */\* \.template_str= \*/ (?:U8C\()?(".*")'
+    for path in PEER.glob("llama/tests/test-chat-template.cpp"):
+        for name, literal in re.findall(entry, path.read_text(encoding="utf-8")):
+            templates[name] = ast.literal_eval(literal)
+    return templates
+
+
+TEMPLATES = read_templates()
 CONVERSATIONS = json.loads((HERE / "data/conversations.json").read_bytes())
 
 # Any other template may be refused instead, if the message names the construct.
@@ -30,6 +44,12 @@ MUST_MATCH = [
     "GLM-4.6",
     "HuggingFaceTB-SmolLM3-3B",
     "deepseek-ai-DeepSeek-R1-Distill-*",
+    "ChatGLM3",
+    "ChatGLM4",
+    "Llama-3",
+    "Phi-3-mini",
+    "mistralai/Mistral-7B-Instruct-v0.2*",
+    "Mistral-Large-Instruct-2407*",
 ]
 
 pytestmark = pytest.mark.skipif(
@@ -42,9 +62,8 @@ pytestmark = pytest.mark.skipif(
 def results(tmp_path_factory):
     """Troupe's and transformers' result, by template and conversation."""
     keys = [(template, conversation) for template in TEMPLATES for conversation in CONVERSATIONS]
-    sources = {name: path.read_text(encoding="utf-8") for name, path in TEMPLATES.items()}
     cases = tmp_path_factory.mktemp("templates") / "cases.json"
-    cases.write_text(json.dumps([CONVERSATIONS[c] | {"template": sources[t]} for t, c in keys]))
+    cases.write_text(json.dumps([CONVERSATIONS[c] | {"template": TEMPLATES[t]} for t, c in keys]))
 
     def run(*command):
         return json.loads(subprocess.check_output([*command, cases], timeout=600))
