@@ -35,20 +35,28 @@ CLI::Option* add_number(CLI::App& app, const std::string& flag, Number& value, N
   return value >= low ? option->capture_default_str() : option;
 }
 
-void add_engine_flags(CLI::App& app, EngineFlags& flags) {
-  constexpr int many = 1'000'000'000;
-  app.add_option("MODEL", flags.model, "A Hugging Face id or a folder")->capture_default_str();
-  add_choice(app, "--quant", flags.backend.quant, {{"none", Quant::none}, {"q8", Quant::q8}},
+constexpr int many = 1'000'000'000;
+constexpr const char* model_help =
+    "A Hugging Face id (OWNER/NAME, or OWNER/NAME:Q4_K_M for a GGUF), a folder or a GGUF file";
+
+/// Those that decide how much memory a model takes.
+void add_memory_flags(CLI::App& app, BackendOptions& backend) {
+  add_choice(app, "--quant", backend.quant, {{"none", Quant::none}, {"q8", Quant::q8}},
              "Keep the weights as stored, or quantise them to 8 bits at load");
-  add_number(app, "--threads", flags.backend.threads, 1, 1024,
-             "Compute threads (default: one for each usable core)");
-  add_number(app, "--max-model-len", flags.backend.max_model_len, 1, many,
+  add_number(app, "--max-model-len", backend.max_model_len, 1, many,
              "Tokens of prompt and reply in one request (default: the model's own limit)");
-  app.add_option("--rope-scaling", flags.backend.rope_scaling,
+  app.add_option("--rope-scaling", backend.rope_scaling,
                  R"(Replace the model's RoPE scaling: '{"rope_type": "yarn", "factor": 4}')")
       ->type_name("JSON");
-  add_number(app, "--kv-cache-tokens", flags.backend.kv_cache_tokens, 1, many,
+  add_number(app, "--kv-cache-tokens", backend.kv_cache_tokens, 1, many,
              "Tokens that the KV cache holds (default: from the context and the free memory)");
+}
+
+void add_engine_flags(CLI::App& app, EngineFlags& flags) {
+  app.add_option("MODEL", flags.model, model_help)->capture_default_str();
+  add_memory_flags(app, flags.backend);
+  add_number(app, "--threads", flags.backend.threads, 1, 1024,
+             "Compute threads (default: one for each usable core)");
   add_number(app, "--max-num-seqs", flags.engine.max_num_seqs, 1, 65536,
              "Sequences that run at once");
   add_number(app, "--max-queued", flags.engine.max_queued, 0, many,
@@ -175,11 +183,21 @@ void add_bench(CLI::App& app, std::optional<Command>& command) {
 
 void add_pull(CLI::App& app, std::optional<Command>& command) {
   auto options = std::make_shared<PullOptions>();
-  CLI::App* pull = app.add_subcommand("pull", "Download a model and print its folder");
-  pull->add_option("MODEL", options->model, "A Hugging Face id, such as OWNER/NAME")->required();
+  CLI::App* pull = app.add_subcommand("pull", "Download a model and print its path");
+  pull->add_option("MODEL", options->model, model_help)->required();
   pull->add_flag("--if-missing", options->if_missing,
                  "Use a cached copy as it is, instead of updating and verifying it");
   pull->callback([options, &command] { command = *options; });
+}
+
+void add_inspect(CLI::App& app, std::optional<Command>& command) {
+  auto options = std::make_shared<InspectOptions>();
+  CLI::App* inspect =
+      app.add_subcommand("inspect", "Describe a model and the memory it needs, without loading it");
+  inspect->add_option("MODEL", options->model, model_help)->required();
+  add_memory_flags(*inspect, options->backend);
+  inspect->add_flag("--json", options->json, "Print JSON instead of text");
+  inspect->callback([options, &command] { command = *options; });
 }
 
 void add_grammar(CLI::App& app, std::optional<Command>& command) {
@@ -190,8 +208,7 @@ void add_grammar(CLI::App& app, std::optional<Command>& command) {
   });
   CLI::App* check =
       grammar->add_subcommand("check", "Try schemas and instances against the token masks");
-  check->add_option("MODEL", options->model, "A Hugging Face id, or a folder with tokenizer.json")
-      ->required();
+  check->add_option("MODEL", options->model, model_help)->required();
   check
       ->add_option("FILE", options->file,
                    R"(Lines of {"id","schema","tests":[{"data","valid"}]}, or one schema; )"
@@ -215,6 +232,7 @@ std::optional<Command> parse_arguments(int argc, const char* const* argv) {
   add_serve(app, command);
   add_bench(app, command);
   add_pull(app, command);
+  add_inspect(app, command);
   add_grammar(app, command);
 
   try {

@@ -6,13 +6,15 @@
 
 #include "cli/bench.hpp"
 #include "cli/grammar_check.hpp"
+#include "cli/inspect.hpp"
 #include "cli/pull.hpp"
 #include "cli/serve.hpp"
 
 namespace troupe::cli {
 
 /// The options of one subcommand; each has a `run` overload.
-using Command = std::variant<ServeOptions, BenchOptions, PullOptions, GrammarCheckOptions>;
+using Command =
+    std::variant<ServeOptions, BenchOptions, PullOptions, InspectOptions, GrammarCheckOptions>;
 
 class UsageError : public std::runtime_error {
  public:

@@ -3,7 +3,8 @@ subdir('grammar')
 
 cli_sources = bench_command_sources + files(
   'arguments.cpp', 'bench.cpp', 'engine_flags.cpp', 'fetch_model.cpp', 'grammar_check.cpp',
-  'main.cpp', 'progress_bar.cpp', 'pull.cpp', 'log.cpp', 'serve.cpp', 'startup_report.cpp')
+  'inspect.cpp', 'main.cpp', 'progress_bar.cpp', 'pull.cpp', 'log.cpp', 'serve.cpp',
+  'startup_report.cpp')
 cli_dep = declare_dependency(
   compile_args: '-DTROUPE_VERSION="@0@"'.format(meson.project_version()),
   dependencies: [bench_dep, grammar_check_dep, hub_dep, net_dep, spdlog_dep, dependency('CLI11')])

@@ -2,16 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "gpu/footprint.hpp"
+
 namespace troupe::cli {
-namespace {
-
-std::string size_of(std::int64_t bytes) {
-  const double megabytes = static_cast<double>(bytes) / 1e6;
-  return megabytes < 1000 ? fmt::format("{:.0f} MB", megabytes)
-                          : fmt::format("{:.1f} GB", megabytes / 1000);
-}
-
-}  // namespace
 
 std::string startup_report(const ModelInfo& model) {
   const DeviceReport& device = model.device;
@@ -22,9 +15,9 @@ std::string startup_report(const ModelInfo& model) {
       "Device:    {}, {}\n"
       "Weights:   {} in {}\n"
       "KV cache:  up to {} for {} tokens: {} request{} of the full {} tokens\n",
-      device.device, device.instruction_set, size_of(device.weight_bytes), device.weight_format,
-      size_of(kv_tokens * device.kv_bytes_per_token), kv_tokens, full_requests,
-      full_requests == 1 ? "" : "s", model.max_model_len);
+      device.device, device.instruction_set, format_bytes(device.weight_bytes),
+      device.weight_format, format_bytes(kv_tokens * device.kv_bytes_per_token), kv_tokens,
+      full_requests, full_requests == 1 ? "" : "s", model.max_model_len);
   if (device.read_bytes_per_second > 0 && device.weight_bytes_per_step > 0) {
     report += fmt::format(
         "Memory:    reads {:.1f} GB/s, which allows one stream about {:.0f} tokens/s\n",

@@ -10,12 +10,9 @@
 namespace troupe {
 namespace {
 
-constexpr int max_step_tokens = 1024;
-
 // The prefix cache fills any pool in time, so the default is modest even on a large machine.
 constexpr std::int64_t default_pool_bytes = std::int64_t{2} << 30;
 constexpr std::int64_t default_pool_tokens = 65536;
-constexpr std::int64_t min_pool_tokens = 256;
 
 std::int64_t default_tokens(int max_positions, std::int64_t token_bytes, std::int64_t free_bytes) {
   const std::int64_t modest = std::min(default_pool_tokens, default_pool_bytes / token_bytes);
@@ -33,8 +30,8 @@ std::int64_t kv_bytes_per_token(const ModelConfig& config) {
 int choose_max_positions(const ModelConfig& config, const BackendOptions& options) {
   if (options.max_model_len > config.max_positions) {
     throw std::runtime_error(fmt::format(
-        "--max-model-len {} is above the model's context of {} tokens (max_position_embeddings in "
-        "config.json); use {} or less",
+        "--max-model-len {} is above the model's context of {} tokens; use {} or less, or "
+        "extend the context with --rope-scaling",
         options.max_model_len, config.max_positions, config.max_positions));
   }
   return options.max_model_len > 0 ? options.max_model_len : config.max_positions;

@@ -9,6 +9,9 @@
 
 namespace troupe {
 
+inline constexpr int max_step_tokens = 1024;
+inline constexpr std::int64_t min_pool_tokens = 256;
+
 std::int64_t kv_bytes_per_token(const ModelConfig& config);
 
 /// The context length. Throws std::runtime_error when the option is above the model's own.

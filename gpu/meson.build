@@ -24,7 +24,7 @@ files_lib = static_library('model-files',
   dependencies: json_dep)
 
 gpu_lib = static_library('gpu',
-  'capacity.cpp', 'decoder.cpp', 'load_backend.cpp', 'weights.cpp',
+  'capacity.cpp', 'decoder.cpp', 'footprint.cpp', 'load_backend.cpp', 'weights.cpp',
   'model/config.cpp', 'model/config_fields.cpp', 'model/config_gguf.cpp', 'model/rope.cpp',
   'model/family.cpp', 'model/tensor.cpp',
   'cpu/attention.cpp', 'cpu/choose_operations.cpp', 'cpu/cpu_backend.cpp', 'cpu/host.cpp',

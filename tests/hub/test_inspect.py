@@ -1,0 +1,113 @@
+"""`troupe inspect`, on local files and on the hub. Published figures give the expected sizes."""
+
+import dataclasses
+import json
+import re
+import subprocess
+
+import pytest
+import synthetic
+from mock_hub import MODEL
+from puller import TROUPE, contents
+from synthetic import Shape
+
+LLAMA_8B = Shape(32, 4096, 14336, 32, 8, 128256, 131072)
+LLAMA_8B_PARAMETERS = 8_030_261_248
+SMALL = Shape(2, 1024, 4096, 8, 2, 512)
+
+
+def inspect(troupe, *arguments):
+    command = [TROUPE, "inspect", *arguments]
+    env = troupe.env | {"TMPDIR": str(troupe.home)}
+    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
+
+
+def describe(troupe, *arguments):
+    result = inspect(troupe, "--json", *arguments)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+@pytest.fixture(scope="module")
+def llama(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("llama")
+    synthetic.write_settings(folder, LLAMA_8B)
+    tensors = synthetic.tensors_of(LLAMA_8B, "BF16")
+    synthetic.write_safetensors(folder / "model.safetensors", tensors, sparse=True)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("quant", "low", "high"), [("none", 16, 16), ("q8", 8.5, 8.5), ("q4", 4.5, 5.1)]
+)
+def test_sizes_are_those_of_llama_8b(troupe, llama, quant, low, high):
+    model = describe(troupe, llama, "--quant", quant, "--max-model-len", "8192")
+    assert (model["family"], model["parameters"]) == ("llama", LLAMA_8B_PARAMETERS)
+    assert (model["context"], model["max_model_len"]) == (131072, 8192)
+    assert model["memory"]["kv_bytes"] == 2**30
+    assert low <= round(8 * model["memory"]["weight_bytes"] / LLAMA_8B_PARAMETERS, 2) <= high
+
+
+def test_the_text_says_the_same(troupe, llama):
+    text = inspect(troupe, llama).stdout
+    for expected in ["llama, 8.0 billion", "16.1 GB in BF16", "17.2 GB for 131072 tokens"]:
+        assert expected in text
+    assert re.search("^Fits: +(yes|no: .+; .+)$", text, re.MULTILINE)
+    assert "131072" in inspect(troupe, llama, "--max-model-len", "200000").stderr
+
+
+def test_a_context_larger_than_memory_does_not_fit(troupe, tmp_path):
+    shape = Shape(200, 1024, 32, 8, 8, 512, 2**24)
+    tensors = synthetic.tensors_of(shape, "Q4_0")
+    path = synthetic.write_gguf(tmp_path / "a.gguf", synthetic.gguf_metadata(shape), tensors, True)
+    model = describe(troupe, path)
+    assert not model["fits"]
+    assert re.search(r"use --max-model-len \d+", model["remedy"])
+    model = describe(troupe, path, "--max-model-len", "64")
+    assert (model["fits"], model["remedy"]) == (True, None)
+
+
+@pytest.mark.parametrize("layout", ["single", "shards", "gguf"])
+def test_a_model_on_the_hub_is_described_from_its_headers(troupe, hub, tmp_path, layout):
+    folder = tmp_path / "model"
+    folder.mkdir()
+    tensors = synthetic.tensors_of(SMALL, "BF16")
+    if layout == "gguf":
+        synthetic.write_gguf(folder / "a-BF16.gguf", synthetic.gguf_metadata(SMALL), tensors, True)
+    else:
+        synthetic.write_settings(folder, SMALL)
+        name = "model.safetensors" if layout == "single" else "shard.safetensors"
+        synthetic.write_safetensors(folder / name, tensors, sparse=True)
+    if layout == "shards":
+        index = {"weight_map": dict.fromkeys(tensors, name)}
+        (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+    hub.publish(contents(folder), commit="a" * 40)
+    # The hub never sends the second half of the weights.
+    hub.faults[max(hub.files, key=lambda name: len(hub.files[name]))] = ["hold"]
+
+    local, remote = describe(troupe, folder), describe(troupe, MODEL)
+    for model in (local, remote):
+        del model["model"], model["memory"]["free_bytes"]
+    assert remote == local
+    assert list(troupe.home.iterdir()) == []
+
+
+def test_a_cached_model_needs_no_hub_and_pytorch_files_need_the_cache(troupe, hub, tmp_path):
+    folder = tmp_path / "model"
+    folder.mkdir()
+    shape = dataclasses.replace(SMALL, width=64, mlp_width=64)
+    synthetic.write_settings(folder, shape)
+    synthetic.write_pytorch(folder / "pytorch_model.bin", synthetic.tensors_of(shape, "F16"))
+    hub.publish(contents(folder))
+    assert f"troupe pull {MODEL}" in inspect(troupe, MODEL).stderr
+    troupe.pull()
+    hub.seen.clear()
+    assert describe(troupe, MODEL)["files"]["format"] == "PyTorch"
+    assert hub.seen == []
+
+
+def test_an_error_names_the_file_on_the_hub(troupe, hub):
+    hub.publish(hub.files | {"config.json": b'{"model_type": "mamba"}'})
+    result = inspect(troupe, MODEL)
+    assert result.returncode == 1
+    assert result.stderr.startswith(f'troupe: {MODEL}/config.json: model_type is "mamba"')
