@@ -121,6 +121,10 @@ TextModel text_from_folder(const std::filesystem::path& folder, const std::strin
 }  // namespace
 
 std::shared_ptr<const Tokenizer> load_vocabulary(const std::filesystem::path& path) {
+  // A snapshot of the hub may hold a tokenizer.json without its weights, beside GGUF files.
+  if (std::error_code ignored; std::filesystem::exists(path / "tokenizer.json", ignored)) {
+    return load_tokenizer(path);
+  }
   const std::optional<std::filesystem::path> file = find_gguf(path);
   if (!file) return load_tokenizer(path);
   const Gguf gguf = read_gguf_metadata(*file);

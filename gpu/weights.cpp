@@ -42,9 +42,17 @@ Tensor transposed(const Tensor& from) {
   return {from.type, from.columns, from.rows, {bytes, bytes->data()}};
 }
 
+/// Compares a few rows at a time, so that neither table is ever in memory whole.
 bool is_copy(const Tensor& left, const Tensor& right) {
-  return left.type == right.type &&
-         std::memcmp(left.data.get(), right.data.get(), left.bytes().size()) == 0;
+  constexpr int batch_rows = 1024;
+  if (left.type != right.type) return false;
+  for (int row = 0; row < left.rows; row += batch_rows) {
+    const std::size_t bytes = std::min(batch_rows, left.rows - row) * left.row_bytes();
+    if (std::memcmp(left.row(row), right.row(row), bytes) != 0) return false;
+    left.drop_pages();
+    right.drop_pages();
+  }
+  return true;
 }
 
 /// Without an operation set, it only checks the tensors and lists them.

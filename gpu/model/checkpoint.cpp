@@ -91,6 +91,7 @@ Tensor map_matrix(const TensorRecord& record, int index, int rows, int columns) 
   if (!record.strides.empty()) return gather_strided(record, index, tensor);
   const auto bytes = static_cast<std::int64_t>(rows * tensor.row_bytes());
   tensor.data = record.file->map(record.offset + index * bytes, bytes);
+  tensor.is_mapped = true;
   return tensor;
 }
 

@@ -1,5 +1,8 @@
 #include "gpu/model/tensor.hpp"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -99,6 +102,12 @@ void row_to_floats(ElementType type, const std::byte* row, int columns, float* o
       out[i] = type == ElementType::f16 ? from_f16(bits) : from_bf16(bits);
     }
   }
+}
+
+void Tensor::drop_pages() const {
+  if (!is_mapped) return;
+  const std::size_t lead = reinterpret_cast<std::uintptr_t>(data.get()) % sysconf(_SC_PAGESIZE);
+  madvise(const_cast<std::byte*>(data.get() - lead), lead + bytes().size(), MADV_DONTNEED);
 }
 
 std::vector<float> to_floats(const Tensor& tensor) {

@@ -64,6 +64,7 @@ struct Tensor {
   int rows = 0;
   int columns = 0;
   std::shared_ptr<const std::byte> data;
+  bool is_mapped = false;  // From a file.
 
   std::size_t row_bytes() const {
     return static_cast<std::size_t>(columns / block_values(type)) * block_bytes(type);
@@ -73,8 +74,11 @@ struct Tensor {
 
   /// Some of the rows. It shares the bytes, and keeps all of them alive.
   Tensor slice(int first_row, int count) const {
-    return {type, count, columns, {data, row(first_row)}};
+    return {type, count, columns, {data, row(first_row)}, is_mapped};
   }
+
+  /// Gives back the memory that reading a mapped tensor took. It can still be read.
+  void drop_pages() const;
 };
 
 /// Writes the values of one row.

@@ -51,7 +51,7 @@ def measure(troupe: str, shape: Shape, case: str) -> bool:
         write_model(Path(folder), shape, layout, kind)
         model = [folder, "--quant", quant, "--max-model-len", "4096"]
         described = json.loads(subprocess.check_output([troupe, "inspect", *model, "--json"]))
-        weights = described["memory"]["weight_bytes"] / 1e6
+        weights: float = described["memory"]["weight_bytes"] / 1e6
         with running([troupe, "serve", *model], "/ready") as server:
             status = Path(f"/proc/{server.pid}/status").read_text()
             reply = server.complete(range(300, 308), 9)
