@@ -120,6 +120,10 @@ Value parse(std::string_view text) {
   return parse_as(Dialect::strict, text);
 }
 
+Value parse_config(std::string_view text) {
+  return parse_as(Dialect::python, text);
+}
+
 std::string read_file(const std::filesystem::path& path) {
   std::ifstream file(path, std::ios::binary);
   if (!file || std::filesystem::is_directory(path)) {
@@ -134,7 +138,7 @@ std::string read_file(const std::filesystem::path& path) {
 Value parse_file(const std::filesystem::path& path) {
   const std::string text = read_file(path);
   try {
-    return parse_as(Dialect::python, text);
+    return parse_config(text);
   } catch (const Error& error) {
     throw Error(fmt::format("{}: {}", path.string(), error.what()));
   }

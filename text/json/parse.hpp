@@ -15,7 +15,9 @@ inline constexpr int max_depth = 128;
 Value parse(std::string_view text);
 
 /// Also takes NaN, Infinity and -Infinity, which Python writes into models' config files.
-/// Throws Error, naming the file.
+Value parse_config(std::string_view text);
+
+/// As `parse_config`. Throws Error, naming the file.
 Value parse_file(const std::filesystem::path& path);
 
 /// A whole file's bytes. Throws Error, naming the file.

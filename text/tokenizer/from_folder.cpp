@@ -44,7 +44,7 @@ std::string contents_of(const fs::path& path) {
 template <class Read>
 auto reading_json(const fs::path& path, Read read) {
   return reading(path.string(), [&] {
-    return read(is_there(path) ? json::parse(contents_of(path)) : json::Value());
+    return read(is_there(path) ? json::parse_config(contents_of(path)) : json::Value());
   });
 }
 
