@@ -65,12 +65,10 @@ TEST_CASE("a template that ignores tools gets them, the calls and the results as
 </tool_call>
 <tool_call>
 {"name": "g", "arguments": {}}
-</tool_call>[user]<tool_response>
-1
-</tool_response>
-<tool_response>
-2
-</tool_response>
+</tool_call>[user]The function returned: 1
+
+The function returned: 2
+
 And?)");
 
   Conversation forbidden = tool_loop();

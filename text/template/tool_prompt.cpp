@@ -10,11 +10,14 @@ namespace {
 constexpr std::string_view before_tool_list =
     "You can use the functions below. Each line describes one, with a JSON Schema for its "
     "arguments.\n<tools>\n";
+// It ends with the example, which shows a small model that a turn ends after a call.
 constexpr std::string_view after_tool_list =
-    "</tools>\n\nTo use a function, write its name and arguments like this:\n<tool_call>\n"
-    "{\"name\": \"the_function\", \"arguments\": {\"an_argument\": \"its value\"}}\n</tool_call>\n"
-    "Its result comes back between <tool_response> and </tool_response>. If you need no function, "
-    "answer in plain words.";
+    "</tools>\n\nIf you need no function, answer in plain words. A function's result comes in the "
+    "next message. To use a function, write its name and arguments like this:\n<tool_call>\n"
+    "{\"name\": \"the_function\", \"arguments\": {\"an_argument\": \"its value\"}}\n</tool_call>";
+// No tags: a small model answers a <tool_response> with one of its own.
+constexpr std::string_view before_result = "The function returned: ";
+constexpr std::string_view after_results = "Use this to answer my question in plain words.";
 
 /// With the spacing that the model writes, so that its own calls come back as the same tokens.
 std::string spaced_json(const json::Value& value) {
@@ -57,23 +60,23 @@ json::Value with_calls_as_content(const json::Value& message) {
 json::Array with_results_as_turns(json::Array messages) {
   json::Array turns;
   std::string results;
-  const auto end_turn = [&] {
+  const auto end_turn = [&](std::string_view question) {
     if (results.empty()) return;
-    results.pop_back();
+    results += question;
     turns.emplace_back(json::Object{{"role", "user"}, {"content", std::move(results)}});
     results.clear();
   };
   for (json::Value& message : messages) {
     if (message["role"] == "tool" || message["role"] == "function") {
-      results += "<tool_response>\n" + content_of(message) + "\n</tool_response>\n";
+      results += std::string(before_result) + content_of(message) + "\n\n";
     } else if (message["role"] == "user" && !results.empty()) {
-      results += content_of(message) + '\n';
+      end_turn(content_of(message));
     } else {
-      end_turn();
+      end_turn(after_results);
       turns.push_back(std::move(message));
     }
   }
-  end_turn();
+  end_turn(after_results);
   return turns;
 }
 
