@@ -136,15 +136,14 @@ std::shared_ptr<const output::ReplyPlan> plan_reply(const Field& body, ToolLayou
   if (conversation.continue_final_message) {
     wishes.continued = conversation.messages.back()["content"].as_string();
   }
-  auto plan = std::make_shared<const output::ReplyPlan>(std::move(wishes), model.text.format.traits,
-                                                        *model.text.tokenizer);
-  request.kept_special_tokens = plan->special_markup();
-  if (plan->constraint_needs_prompt()) {
-    request.constraint_after = [plan](auto prompt) { return plan->constraint(prompt); };
+  const output::ReplyPlan plan(std::move(wishes), model.text.format.traits, *model.text.tokenizer);
+  request.kept_special_tokens = plan.special_markup();
+  if (plan.constraint_needs_prompt()) {
+    request.constraint_after = [plan](auto prompt) { return plan.constraint(prompt); };
   } else {
-    request.constraint = plan->constraint({});
+    request.constraint = plan.constraint({});
   }
-  return plan;
+  return std::make_shared<const output::ReplyPlan>(plan.without_constraint());
 }
 
 }  // namespace troupe::api

@@ -12,7 +12,7 @@ namespace troupe::api {
 enum class ToolLayout { chat, responses };
 
 /// Reads the tools, the tool choice and the format, and makes the request obey them. Its prompt is
-/// a conversation already. The model must outlive the plan.
+/// a conversation already. The plan is for parsing the reply; the model must outlive it.
 std::shared_ptr<const output::ReplyPlan> plan_reply(const Field& body, ToolLayout layout,
                                                     const ModelInfo& model, Request& request);
 

@@ -104,12 +104,13 @@ ReplyPlan::ReplyPlan(ReplyWishes wishes, const TemplateTraits& traits, const Tok
     answer->field = "tools";
   } else if (wishes.format) {
     answer = std::move(wishes.format);
-  } else if (wishes.calls == Calls::forbidden && traits.shows_tools) {
+  } else if (wishes.calls == Calls::forbidden) {
     const bool is_hermes = traits.call_form == CallForm::hermes;
     if (is_llama) answer = text_without_llama_call();
     if (is_hermes) answer = text_without(call_opener);
     if (!traits.other_opener.empty()) answer = text_without(traits.other_opener);
   }
+  may_think_ = knows_think_ || !answer || starts_free_;
   if (answer) answer_ = std::make_shared<const Constraint>(std::move(*answer));
 }
 
@@ -133,6 +134,12 @@ ReplyParser ReplyPlan::parser(std::span<const TokenId> prompt) const {
   return {thinking(prompt), calls_};
 }
 
+ReplyPlan ReplyPlan::without_constraint() const {
+  ReplyPlan copy = *this;
+  copy.answer_ = nullptr;
+  return copy;
+}
+
 Thinking ReplyPlan::thinking(std::span<const TokenId> prompt) const {
   if (knows_think_) {
     const std::string ending = prompt_ending(prompt, *tokenizer_);
@@ -140,7 +147,7 @@ Thinking ReplyPlan::thinking(std::span<const TokenId> prompt) const {
     if (ending.ends_with(think_closer)) return Thinking::none;
   }
   if (continued_ && continued_ != Thinking::possible) return *continued_;
-  return knows_think_ || !answer_ || starts_free_ ? Thinking::possible : Thinking::none;
+  return may_think_ ? Thinking::possible : Thinking::none;
 }
 
 Constraint ReplyPlan::tag(std::string_view text) const {

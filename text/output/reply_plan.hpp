@@ -20,7 +20,7 @@ struct Tool {
 };
 
 enum class Calls {
-  unoffered,  // The prompt shows no tools.
+  unoffered,  // The request has no tools.
   forbidden,
   optional,  // Not for `CallForm::other`: such a model would write its own form as content.
   required,
@@ -49,6 +49,9 @@ class ReplyPlan {
   /// The plan must outlive the parser.
   ReplyParser parser(std::span<const TokenId> prompt) const;
 
+  /// A copy that gives only parsers, so that a queued request need not keep its schemas.
+  ReplyPlan without_constraint() const;
+
   /// Markup that the vocabulary counts as special, which the parser must see all the same.
   const std::vector<TokenId>& special_markup() const { return special_markup_; }
 
@@ -68,6 +71,7 @@ class ReplyPlan {
   std::vector<TokenId> special_markup_;
   std::shared_ptr<const grammar::Constraint> answer_;  // What follows any reasoning.
   bool starts_free_ = false;                           // It starts with text of the model's own.
+  bool may_think_ = false;                             // Unless the prompt says otherwise.
   CallSyntax calls_;
 };
 
