@@ -176,6 +176,56 @@ def queue_and_cache() -> Row:
     return [[queue, kv, hits, preemptions]]
 
 
+def structured_output() -> Row:
+    requests = stack(
+        "Grammars",
+        "Compilations by outcome, and requests whose grammar was cached or being compiled. If the "
+        "same schemas are compiled again and again, raise --grammar-cache-mb.",
+        "cps",
+        {
+            "{{outcome}}": rate("troupe:grammar_compilations_total", by="outcome"),
+            "cache hit": rate("troupe:grammar_cache_hits_total"),
+        },
+    )
+    compile_time = percentiles(
+        "Grammar compile time",
+        "One compilation, with any outcome. Only requests with that grammar wait for it.",
+        "troupe:grammar_compile_time_seconds",
+    )
+    waiting = graph(
+        "Waiting for a grammar",
+        "Requests whose grammar is being compiled, or is in line for that.",
+        "short",
+        {"{{instance}}": summed(select("troupe:grammar_requests_waiting"), by="instance")},
+    )
+    cache = stack(
+        "Grammar cache",
+        "Compiled grammars and token masks. Each has half of --grammar-cache-mb.",
+        "bytes",
+        {"{{part}}": summed(select("troupe:grammar_cache_bytes"), by="part")},
+    )
+    in_steps = rate("troupe:step_time_seconds_sum")
+    mask_time = shares(
+        "Time on masks",
+        "The share of steps' time that goes to token masks and to finding forced tokens.",
+        {"masks": f"{rate('troupe:grammar_mask_seconds_total')} / {in_steps}"},
+    )
+    generated = rate("vllm:generation_tokens_total")
+    forced = shares(
+        "Forced tokens",
+        "The share of generated tokens that a grammar wrote. They need no step of their own.",
+        {"forced": f"{rate('troupe:grammar_forced_tokens_total')} / {generated}"},
+    )
+    sat_out = graph(
+        "Steps sat out",
+        "Times that a sequence missed a step because its mask was not cached and took more work "
+        "than a step allows.",
+        "cps",
+        {"sat out": rate("troupe:grammar_rows_sat_out_total")},
+    )
+    return [[requests, compile_time, waiting, cache], [mask_time, forced, sat_out]]
+
+
 def engine() -> Row:
     step_time = percentiles(
         "Step time",
@@ -224,5 +274,6 @@ def rows() -> dict[str, Row]:
         "Throughput": throughput(),
         "Outcomes": outcomes(),
         "Queue and KV cache": queue_and_cache(),
+        "Structured output": structured_output(),
         "Engine and process": engine(),
     }

@@ -1,5 +1,6 @@
 """A real Prometheus scrapes two servers under traffic, and answers every query and alert rule."""
 
+import itertools
 import math
 import re
 import statistics
@@ -71,6 +72,23 @@ def send_real_traffic(server, was_seen):
     ends_at_once = {"prompt": "Hi", "logit_bias": {"500": 100}, "stop_token_ids": [500]}
     replies.append(server.post("/v1/completions", **ends_at_once).ok())
     server.post("/v1/completions", prompt=[100] * 1000).error(400)
+    # The first mask of so tangled a pattern takes more work than one step allows.
+    tangled = {
+        "prompt": "Hi",
+        "max_tokens": 4,
+        "temperature": 0,
+        "guided_regex": "Say it:(.*[a-m].{12}!|.*[aeiou].{9};)",
+    }
+    replies += [server.post("/v1/completions", **tangled).ok() for _ in range(2)]
+    numbers = itertools.count()
+
+    def compiling_was_seen():
+        slow = {"pattern": f"{next(numbers)}.*a[ab]{{12}}$", "not": {"pattern": "b[ab]{11}c"}}
+        body = {"prompt": "Hi", "max_tokens": 1, "guided_json": slow | {"type": "string"}}
+        replies.append(server.post("/v1/completions", **body).ok())
+        return was_seen("troupe:grammar_requests_waiting")
+
+    wait_until(compiling_was_seen, "Prometheus sees a request wait for its grammar")
     return replies
 
 
