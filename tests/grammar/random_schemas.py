@@ -12,6 +12,7 @@ TYPES = ["null", "boolean", "integer", "number", "string", "array", "object"]
 # None on which Python's re and ECMA-262 differ, as they do on `\d`, `.` and a final `$`.
 PATTERNS = ["a", "^a", "^b", "ab|c", "^[ab]{2}", "[0-9]", "^[^a]", "é", "^a+b", "^(a|b)c?"]
 DEFINITIONS = 2
+MAX_ORDERS = 24
 
 
 def random_value(rng, depth=2):
@@ -48,7 +49,11 @@ def mutate(rng, value):
 
 
 def key_orders(value):
-    """Every way to write a value's keys."""
+    """The first MAX_ORDERS ways to write a value's keys."""
+    return list(itertools.islice(each_key_order(value), MAX_ORDERS))
+
+
+def each_key_order(value):
     if isinstance(value, list):
         yield from map(list, itertools.product(*map(key_orders, value)))
     elif isinstance(value, dict):

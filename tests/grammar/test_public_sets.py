@@ -39,7 +39,8 @@ def test_enough_schemas_pass_and_no_invalid_instance_is_accepted(real, name, rec
 @pytest.mark.parametrize("name", SETS)
 def test_walks_end_in_json_that_jsonschema_accepts(real, name):
     cases, flags = read_set(name)
-    cases = cases[::WALK_EVERY]
+    # Python's re has no Unicode classes, so jsonschema cannot judge those.
+    cases = [case for case in cases[::WALK_EVERY] if "\\p{" not in json.dumps(case["schema"])]
     flags += ["--walks", 2, "--max-steps", 3000, "--verify-every", 3000]
     results = real.walk([case["schema"] for case in cases], *flags)
     faults = {

@@ -1,18 +1,17 @@
 """Random schemas against jsonschema. TROUPE_FUZZ_SEEDS is a count, or a range such as 500:9000."""
 
-import itertools
 import json
 import os
 import random
 from dataclasses import dataclass, field
 
 import pytest
-from random_schemas import SchemaMaker, key_orders, mutate, random_value, smaller
+from random_schemas import MAX_ORDERS, SchemaMaker, key_orders, mutate, random_value, smaller
 from schema_oracle import Oracle, draft_of, finished_share, walk_faults
 
 SEEDS = range(*map(int, os.environ.get("TROUPE_FUZZ_SEEDS", "300").split(":")))
-MAX_ORDERS = 24
 MAX_REPORTS = 5
+MAX_SHRINKING_TRIALS = 300
 
 
 @dataclass
@@ -54,7 +53,7 @@ def run_trials(tool, schemas):
     groups = []  # For each trial, each instance in all its key orders.
     for trial in trials:
         values = trial.invalid + trial.valid
-        groups.append([list(itertools.islice(key_orders(v), MAX_ORDERS)) for v in values])
+        groups.append([key_orders(value) for value in values])
     cases = [(s, sum(group, [])) for s, group in zip(schemas, groups, strict=True)]
     for trial, group, result in zip(trials, groups, tool.check(cases), strict=True):
         verdicts = iter(result["accepted"])
@@ -83,13 +82,14 @@ def is_well_formed(schema):
 
 
 def shrink(tool, trial, kind):
-    while True:
-        for schema in sorted(smaller(trial.schema), key=lambda less: len(json.dumps(less))):
-            if is_well_formed(schema) and (less := run_trials(tool, [schema])[0]).faults[kind]:
-                trial = less
-                break
-        else:
-            return f"{json.dumps(trial.schema)}\n    {trial.faults[kind][0]}"
+    candidates = smaller(trial.schema)
+    for _ in range(MAX_SHRINKING_TRIALS):
+        schema = next(filter(is_well_formed, candidates), None)
+        if schema is None:
+            break
+        if (less := run_trials(tool, [schema])[0]).faults[kind]:
+            trial, candidates = less, smaller(schema)
+    return f"{json.dumps(trial.schema)}\n    {trial.faults[kind][0]}"
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +101,8 @@ def trials(small):
 def test_nothing_invalid_gets_through_and_no_walk_is_stuck(small, trials, kind):
     failed = {seed: trial for seed, trial in zip(SEEDS, trials, strict=True) if trial.faults[kind]}
     if failed:
-        shrunk = [shrink(small, trial, kind) for trial in list(failed.values())[:MAX_REPORTS]]
+        shortest = sorted(failed.values(), key=lambda trial: len(json.dumps(trial.schema)))
+        shrunk = [shrink(small, trial, kind) for trial in shortest[:MAX_REPORTS]]
         pytest.fail("\n".join([f"seeds {list(failed)}, shrunk:", *shrunk]), pytrace=False)
 
 
