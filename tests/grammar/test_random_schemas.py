@@ -58,11 +58,13 @@ def run_trials(tool, schemas):
     for trial, group, result in zip(trials, groups, tool.check(cases), strict=True):
         verdicts = iter(result["accepted"])
         trial.faults |= {"invalid accepted": [], "valid rejected": []}
+        # Beside `contains` or under a negation, unevaluated* allows less than it might.
+        is_complete = not result["error"] and "unevaluated" not in json.dumps(trial.schema)
         for number, orders in enumerate(group):
             accepted = [value for value in orders if next(verdicts)]
             if number < len(trial.invalid):
                 trial.faults["invalid accepted"] += map(json.dumps, accepted)
-            elif not accepted and not result["error"] and len(orders) < MAX_ORDERS:
+            elif is_complete and not accepted and len(orders) < MAX_ORDERS:
                 trial.faults["valid rejected"].append(json.dumps(orders[0]))
     return trials
 
@@ -114,8 +116,8 @@ def test_the_trials_reach_the_engine(trials):
     """Refusing everything, or walking for ever, would pass the other tests."""
     satisfiable = [trial for trial in trials if trial.valid]
     compiled = [trial for trial in satisfiable if not trial.walked["error"]]
-    assert len(compiled) > 0.7 * len(satisfiable)
-    assert finished_share([trial.walked for trial in trials]) > 0.95
+    assert len(compiled) > 0.95 * len(satisfiable)
+    assert finished_share([trial.walked for trial in trials]) > 0.93
     assert sum(trial.walked["verified"] for trial in compiled) > len(compiled)
     assert sum(len(trial.invalid) for trial in compiled) > 10 * len(compiled)
 

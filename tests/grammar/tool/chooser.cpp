@@ -65,6 +65,14 @@ TokenId Chooser::explore(const Mask& mask) {
 
 TokenId Chooser::close(const Mask& mask, const std::string& text, grammar::Matcher& matcher) {
   const bool in_string = ends_in_string(text);
+  // A required key, or an item for `contains`, may be put off for as long as others are written.
+  if (in_string && text.ends_with('"') && one_in(2)) choose_schema_string();
+  if (in_string && schema_place_ < schema_text_.size()) {
+    if (const auto token = next_of_schema(mask)) return *token;
+  }
+  if (!in_string && text.ends_with(' ') && one_in(4)) {
+    if (const auto token = pick_byte(mask, "{[\"ntf-123456789")) return *token;
+  }
   const std::string_view closers = in_string ? "\"" : "}],";
   for (const char closer : closers) {
     if (const auto token = allowed_byte(mask, closer)) return *token;
@@ -108,6 +116,15 @@ std::optional<TokenId> Chooser::pick_byte(const Mask& mask, std::string_view byt
   return pick(mask, tokens);
 }
 
+void Chooser::choose_schema_string() {
+  std::vector<std::size_t> starts;
+  for (std::size_t at = 1; at < schema_text_.size(); ++at) {
+    const char before = schema_text_[at - 1];
+    if (schema_text_[at] == '"' && (before == '[' || before == ',')) starts.push_back(at + 1);
+  }
+  if (!starts.empty()) schema_place_ = starts[below(starts.size())];
+}
+
 /// Copies from the start of one of the schema's strings, for as long as the mask agrees.
 std::optional<TokenId> Chooser::next_of_schema(const Mask& mask) {
   const std::size_t end = schema_text_.size();
@@ -117,7 +134,7 @@ std::optional<TokenId> Chooser::next_of_schema(const Mask& mask) {
   if (schema_place_ >= end) return std::nullopt;
   const char byte = schema_text_[schema_place_++];
   const std::optional<TokenId> token = allowed_byte(mask, byte);
-  if (!token || byte == '"' || one_in(24)) schema_place_ = end;
+  if (!token || byte == '"' || one_in(60)) schema_place_ = end;
   return token;
 }
 

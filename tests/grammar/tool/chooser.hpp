@@ -38,6 +38,7 @@ class Chooser {
   std::optional<TokenId> pick(const Mask& mask, const std::vector<TokenId>& tokens);
   std::optional<TokenId> allowed_byte(const Mask& mask, char byte) const;
   std::optional<TokenId> pick_byte(const Mask& mask, std::string_view bytes);
+  void choose_schema_string();
   std::optional<TokenId> next_of_schema(const Mask& mask);
   std::optional<TokenId> last_before(std::string_view closers, const Mask& mask,
                                      grammar::Matcher& matcher);

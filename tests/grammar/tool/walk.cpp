@@ -161,7 +161,10 @@ class Walk {
 
   void verify_each_token() {
     const Tokenizer& tokenizer = ground_.tokenizer;
-    for (TokenId token = 0; token < static_cast<TokenId>(mask().size() * 64); ++token) {
+    // A roll back may cost as much as the text is long, so a long text gets a sample.
+    const auto stride = static_cast<TokenId>(1 + tokenizer.size() * places_.size() / 1'000'000);
+    const auto first = static_cast<TokenId>(chooser_.below(stride));
+    for (TokenId token = first; token < static_cast<TokenId>(mask().size() * 64); token += stride) {
       const bool allowed = allows(mask(), token);
       if (token >= tokenizer.size()) {
         if (allowed) throw Problem("the mask allows a token past the vocabulary");
