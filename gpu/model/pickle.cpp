@@ -11,6 +11,7 @@ namespace {
 
 // A tensor takes about 40 operations.
 constexpr int max_pickle_operations = 1 << 21;
+constexpr std::size_t max_pickled_tensors = 1 << 16;
 constexpr std::size_t max_pickled_dimensions = 8;
 constexpr std::size_t max_pickled_name_bytes = 512;
 
@@ -95,6 +96,7 @@ class Unpickler {
 
   std::vector<PickledTensor> tensors() const {
     const std::vector<int>& items = get(root_, Kind::dictionary).items;
+    if (items.size() / 2 > max_pickled_tensors) damaged("it has too many tensors");
     std::vector<PickledTensor> found;
     for (std::size_t i = 0; i < items.size(); i += 2) {
       if (nodes_[items[i + 1]].kind != Kind::tensor) continue;
@@ -113,8 +115,10 @@ class Unpickler {
   }
 
   std::vector<std::string> strings() const {
+    const std::vector<int>& items = get(root_, Kind::sequence).items;
+    if (items.size() > max_pickled_tensors) damaged("it has too many storages");
     std::vector<std::string> found;
-    for (const int item : get(root_, Kind::sequence).items) found.push_back(name(item));
+    for (const int item : items) found.push_back(name(item));
     return found;
   }
 

@@ -87,6 +87,7 @@ TEST_CASE("a pickle's depth, cycles and length do no harm") {
   CHECK_THAT(pickle_error("N" + std::string(200'000, '\x85') + "."), Contains("wrong kind"));
   CHECK_THAT(pickle_error("}q\0h\0h\0s."s), Contains("not a dictionary of tensors"));
   CHECK_THAT(pickle_error(std::string(3'000'000, '(')), Contains("operations"));
+  CHECK_THAT(pickle_error("}(" + std::string(200'000, 'N') + "u."), Contains("too many tensors"));
   CHECK_THAT(pickle_error("h\7."), Contains("never stored"));
   CHECK_THAT(pickle_error("N(\x85."), Contains("a value is missing"));
   CHECK_THAT(pickle_error("}(Nu."), Contains("a key has no value"));

@@ -1,12 +1,14 @@
 """Which files `troupe pull` takes from repositories with GGUF, PyTorch or SentencePiece files."""
 
 import json
+import subprocess
 from pathlib import Path
 
 import huggingface_hub as hf
 import pytest
+import synthetic
 from mock_hub import MODEL
-from puller import NEEDED, WEIGHTS, contents, without
+from puller import NEEDED, TROUPE, WEIGHTS, contents, without
 
 SPLIT = [f"Q8_0/Tiny-Q8_0-0000{n}-of-00002.gguf" for n in (1, 2)]
 QUANTS = ["Q4_0", "Q4_0_4_4", "Q4_K_M", "Q4_K", "IQ4_XS", "bf16", "f16"]
@@ -137,3 +139,18 @@ def test_additional_chat_templates_come_too(troupe, hub):
     assert contents(troupe.pull() / "additional_chat_templates") == {
         "tool_use.jinja": b"{{ tools }}"
     }
+
+
+def test_a_vocabulary_brings_its_merges(troupe, hub):
+    needed = without(NEEDED, "tokenizer.json") | {"vocab.json": b"{}", "merges.txt": b"a b"}
+    hub.publish(needed)
+    assert contents(troupe.pull()) == needed
+
+
+def test_checking_a_grammar_fetches_only_the_tokenizer(troupe, hub, tmp_path):
+    synthetic.write_settings(tmp_path, synthetic.Shape(1, 8, 8, 1, 1, 300))
+    hub.publish(NEEDED | {"tokenizer.json": (tmp_path / "tokenizer.json").read_bytes()})
+    for _ in range(2):
+        command = [TROUPE, "grammar", "check", MODEL, "-"]
+        subprocess.run(command, env=troupe.env, input=b'{"type": "null"}', check=True, timeout=60)
+    assert fetched(hub) == ["tokenizer.json"]
