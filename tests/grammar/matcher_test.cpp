@@ -274,6 +274,18 @@ TEST_CASE("A later draft's keyword may not widen an older schema") {
                     Catch::Contains("#/prefixItems"));
 }
 
+TEST_CASE("A number whose last digits were lost in reading never leads to an invalid one") {
+  CHECK_THROWS_WITH(compile_schema(R"({"enum": [1, 18446744073709551615]})"),
+                    Catch::Contains("#/enum/1"));
+  RealMasks masks;
+  // As a double, the minimum is 2^63, whose shortest spelling is 9223372036854776000.
+  Matcher matcher = masks.after(
+      compile_schema(R"({"minimum": 9223372036854776001, "maximum": 9300000000000000000})"),
+      "922337203685477");
+  CHECK_FALSE(masks.allows(matcher, "6"));
+  CHECK(masks.allows(matcher, "9"));
+}
+
 TEST_CASE("A long chain of definitions needs no deep stack") {
   json::Object definitions;
   constexpr int length = 5000;

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "text/grammar/schema/normalizer.hpp"
@@ -12,6 +13,12 @@ namespace {
 NumberShape passing(NumberTest::Kind kind, json::Array operands, bool negated = false) {
   const NumberTest test{kind, std::make_shared<const json::Array>(std::move(operands)), negated};
   return {test.numbers(), {test}};
+}
+
+/// An integer past 64 bits has been read as the nearest double, so its last digits are unknown.
+bool may_be_rounded(const json::Value& number) {
+  const double size = std::abs(number.as_number());
+  return !number.is_integer() && size >= 0x1p63 && size < 1e38;
 }
 
 std::optional<Shapes> of_type(std::string_view name, int draft) {
@@ -98,6 +105,12 @@ Shapes Normalizer::of_constants(const std::vector<NodeId>& values) {
       budget_->spend(value.as_string().size() / 64);
       shapes.listed_strings.emplace_back(value.as_string());
     } else if (value.is_number()) {
+      if (may_be_rounded(value)) {
+        throw PlacedRefusal(
+            fmt::format("the number at {} in an 'enum' or 'const' is past 64 bits, so it cannot be "
+                        "written exactly",
+                        document_.path(node)));
+      }
       numbers.push_back(value);
     } else if (value.is_array()) {
       const auto size = static_cast<std::uint32_t>(value.as_array().size());
@@ -163,7 +176,12 @@ std::vector<NumberShape> Normalizer::asserted_numbers(const Keywords& keywords, 
     if (!keywords.has(keyword) || !shape) return;
     const bool may_be_flag = keyword == exclusive_minimum || keyword == exclusive_maximum;
     if (may_be_flag && keywords.value(keyword).is_bool()) return;
-    const json::Value& operand = keywords.number(keyword);
+    json::Value operand = keywords.number(keyword);
+    if (may_be_rounded(operand)) {
+      if (kind == Kind::multiple) keywords.refuse(keyword, "it is past 64 bits");
+      const bool upwards = (bound == Bound::inner) != negated;
+      operand = std::nextafter(operand.as_number(), upwards ? HUGE_VAL : -HUGE_VAL);
+    }
     if (kind == Kind::multiple && operand.as_number() <= 0) {
       keywords.refuse(keyword, "it must be above 0");
     }
