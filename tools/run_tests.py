@@ -14,7 +14,10 @@ from lint import lint
 from project import ROOT
 from tally import Tally, run_step
 
-TEST_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TEST_MODELS = {
+    "TROUPE_TEST_MODEL": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "TROUPE_TEST_GPT2": "distilbert/distilgpt2",
+}
 BUILD = ROOT / "build"
 SANITIZED_BUILD = ROOT / "build-sanitize"
 # Free of CAF and Beast, and so quick to build a second time. The Meson suite `light` adds others,
@@ -93,12 +96,13 @@ def run_all(tally: Tally, full: bool) -> None:
     if not run_step("build", ["tools/build.sh", "all"]):
         tally.fail("build")
         return
-    pull = [str(BUILD / "troupe"), "pull", "--if-missing", TEST_MODEL]
-    model = subprocess.run(pull, stdout=subprocess.PIPE, text=True)
-    if model.returncode != 0:
-        tally.fail(f"download of {TEST_MODEL}")
-        return
-    os.environ["TROUPE_TEST_MODEL"] = model.stdout.removesuffix("\n")
+    for variable, name in TEST_MODELS.items():
+        pull = [str(BUILD / "troupe"), "pull", "--if-missing", name]
+        model = subprocess.run(pull, stdout=subprocess.PIPE, text=True)
+        if model.returncode != 0:
+            tally.fail(f"download of {name}")
+            return
+        os.environ[variable] = model.stdout.removesuffix("\n")
     run_meson(tally, BUILD)
     run_pytest(tally, BUILD, "tests")
     run_sanitized(tally, full)

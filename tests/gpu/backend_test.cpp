@@ -61,19 +61,13 @@ bool run_random_step(cpu::CpuBackend& backend, std::vector<Sequence>& sequences,
   return has_work;
 }
 
-}  // namespace
-
-TEST_CASE("logits are bit-identical in any batch, chunking and pages, with any threads") {
-  const char* name = GENERATE("llama", "odd sizes and biases", "defaults");  // BF16, F32, F16.
-  const Quant quant = GENERATE(Quant::none, Quant::q8);
-  const KernelChoice kernels = GENERATE(KernelChoice::fastest, KernelChoice::portable);
-  const TinyModel model(name);
+void check_invariance(const TinyModel& model, Quant quant, KernelChoice kernels) {
   model.save();
   const auto alone = model.load({.quant = quant, .threads = 1, .kernels = kernels});
   REQUIRE(alone->report().warnings.empty());
 
   for (const int threads : {1, 2, 5}) {
-    CAPTURE(name, quant, kernels, threads);
+    CAPTURE(quant, kernels, threads);
     Random random(threads);
     const auto backend = model.load({.quant = quant, .threads = threads, .kernels = kernels});
     const std::vector<PageId> pages = random.shuffled_pages(sequence_count * pages_each);
@@ -86,6 +80,33 @@ TEST_CASE("logits are bit-identical in any batch, chunking and pages, with any t
     while (run_random_step(*backend, sequences, random)) {
     }
   }
+}
+
+}  // namespace
+
+TEST_CASE("logits are bit-identical in any batch, chunking and pages, with any threads") {
+  const char* name = GENERATE("llama", "odd sizes and biases", "defaults");  // BF16, F32, F16.
+  const Quant quant = GENERATE(Quant::none, Quant::q8);
+  const KernelChoice kernels = GENERATE(KernelChoice::fastest, KernelChoice::portable);
+  CAPTURE(name);
+  check_invariance(TinyModel(name), quant, kernels);
+}
+
+TEST_CASE("logits are as bit-identical with experts, windows and every kind of RoPE and norm") {
+  const auto [name, quant, window] = GENERATE(table<const char*, Quant, int>({
+      {"mixtral", Quant::q8, 140},
+      {"qwen3_moe", Quant::none, 0},
+      {"mistral", Quant::none, 1},
+      {"mistral", Quant::none, 128},
+      {"gemma3 rope_parameters", Quant::q8, 20},
+      {"longrope rope_scaling", Quant::none, 300},
+      {"glm4", Quant::none, 0},
+      {"gpt2", Quant::q8, 0},
+  }));
+  CAPTURE(name, window);
+  TinyModel model(name);
+  if (window > 0) model.config.set("sliding_window", window);
+  check_invariance(model, quant, KernelChoice::fastest);
 }
 
 TEST_CASE("a row can read pages that another row of the same step writes") {

@@ -1,6 +1,7 @@
 // Times the back end alone, for tuning its kernels.
 
 #include <fmt/core.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <chrono>
@@ -112,6 +113,9 @@ void run(const std::vector<std::string>& words) {
     for (Sequence& sequence : sequences) prefill(*backend, sequence);
   });
   fmt::print("prefill: {:.1f} tokens/s\n", count * prompt_tokens / prefill_time);
+  rusage used{};
+  getrusage(RUSAGE_SELF, &used);
+  fmt::print("peak memory: {} MiB\n", used.ru_maxrss >> 10);
   if (steps == 0) return;
   const double decode_time = seconds([&] {
     for (int i = 0; i < steps; ++i) decode(*backend, sequences);

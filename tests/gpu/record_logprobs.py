@@ -1,6 +1,7 @@
-"""Records transformers' float32 logprobs for passage.txt in smollm2_logprobs.json.
+"""Records transformers' float32 logprobs for passage.txt in a JSON file.
 
-Usage: python record_logprobs.py FOLDER_OF_SMOLLM2_135M_INSTRUCT (needs torch and transformers)
+Usage: python record_logprobs.py MODEL_FOLDER OUTPUT (needs torch and transformers)
+The tests have smollm2_logprobs.json, of SmolLM2-135M-Instruct, and distilgpt2_logprobs.json.
 """
 
 import json
@@ -18,6 +19,7 @@ def main():
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     tokens = tokenizer((HERE / "passage.txt").read_text(encoding="utf-8"))["input_ids"]
+    tokens = tokens[: model.config.max_position_embeddings + 1]
     with torch.no_grad():
         logprobs = model(torch.tensor([tokens[:-1]])).logits[0].double().log_softmax(-1)
     following = logprobs[range(len(tokens) - 1), tokens[1:]]
@@ -30,7 +32,7 @@ def main():
         "top_logprobs": [round(value, 5) for value in likeliest.values.tolist()],
     }
     lines = (f'"{key}":{json.dumps(value, separators=(",", ":"))}' for key, value in record.items())
-    (HERE / "smollm2_logprobs.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    Path(sys.argv[2]).write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 if __name__ == "__main__":

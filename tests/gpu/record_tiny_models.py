@@ -1,86 +1,37 @@
 """Records transformers' float32 logits for tiny seeded checkpoints in tiny_models.json.
 
 The weights are not kept: tiny_model.cpp makes the same ones from each tensor's name and shape.
-Usage: python record_tiny_models.py (needs torch and transformers)
+Usage: PYTHONPATH=LLAMA_CPP:LLAMA_CPP/gguf-py python record_tiny_models.py [FOLDER_TO_KEEP_FILES]
+(needs torch, transformers and llama.cpp's source, for its converter)
 """
 
 import json
 import math
+import shutil
+import sys
 import tempfile
 from pathlib import Path
 
 import torch
 import transformers
-from safetensors.torch import save_file
+from record_tiny_gguf import describe_gguf
+from safetensors.torch import load_file, save_file
+from tiny_cases import CASES
 
 TYPES = {"F32": (torch.float32, 20), "F16": (torch.float16, 10), "BF16": (torch.bfloat16, 7)}
 POSITIONS = [0, 1, 15, 16, 70, 127, 128, 149]
-LLAMA = {
-    "model_type": "llama",
-    "vocab_size": 37,
-    "hidden_size": 48,
-    "intermediate_size": 80,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 3,
-    "num_key_value_heads": 1,
-    "max_position_embeddings": 512,
-    "rms_norm_eps": 0.01,
-}
-QWEN2 = LLAMA | {"model_type": "qwen2", "num_attention_heads": 4, "num_key_value_heads": 2}
-TIED = {"tie_word_embeddings": True}
-LLAMA3 = {
-    "rope_type": "llama3",
-    "factor": 8.0,
-    "low_freq_factor": 1.0,
-    "high_freq_factor": 4.0,
-    "original_max_position_embeddings": 64,
-}
-ODD = {
-    "hidden_size": 35,
-    "intermediate_size": 51,
-    "num_hidden_layers": 3,
-    "num_attention_heads": 7,
-    "head_dim": 22,
-    "attention_bias": True,
-    "mlp_bias": True,
-}
-DEFAULTS = {
-    key: value
-    for key, value in LLAMA.items()
-    if key not in ("num_key_value_heads", "rms_norm_eps", "max_position_embeddings")
-}
+TOKENS = [(7 * i * i + 3 * i + i // 5) % 37 for i in range(POSITIONS[-1] + 1)]
 
-# Name: config, element type, tensors left out of the file.
-CASES = {
-    "llama": (LLAMA | {"rope_theta": 1000}, "BF16", []),
-    "defaults": (DEFAULTS, "F16", []),
-    "odd sizes and biases": (LLAMA | ODD, "F32", []),
-    "tied": (LLAMA | TIED, "F16", ["lm_head.weight"]),
-    "tied, with only a head": (LLAMA | TIED, "BF16", ["model.embed_tokens.weight"]),
-    "tied, with another head": (LLAMA | TIED, "BF16", []),
-    "linear rope_scaling": (LLAMA | {"rope_scaling": {"type": "linear", "factor": 4}}, "F32", []),
-    "linear rope_parameters": (
-        LLAMA | {"rope_parameters": {"rope_type": "linear", "factor": 2.5, "rope_theta": 300.0}},
-        "F16",
-        [],
-    ),
-    "llama3 rope_scaling": (LLAMA | {"rope_theta": 500.0, "rope_scaling": LLAMA3}, "BF16", []),
-    "llama3 rope_parameters": (
-        LLAMA | {"rope_parameters": LLAMA3 | {"rope_theta": 2000.0}},
-        "F32",
-        [],
-    ),
-    "qwen2": (
-        QWEN2 | {"rope_theta": 1e6, "use_sliding_window": False, "sliding_window": 8},
-        "BF16",
-        [],
-    ),
-    "qwen2, tied": (
-        QWEN2 | TIED | {"rope_parameters": {"rope_type": "default", "rope_theta": 50.0}},
-        "F16",
-        ["lm_head.weight"],
-    ),
-}
+# transformers has no class for ChatGLM3, so its tensors are given to the GLM class.
+CHATGLM_NAMES = {
+    "model.embed_tokens": "transformer.embedding.word_embeddings",
+    "model.norm": "transformer.encoder.final_layernorm",
+    "lm_head": "transformer.output_layer",
+    "model.layers": "transformer.encoder.layers",
+    "self_attn.o_proj": "self_attention.dense",
+    "gate_up_proj": "dense_h_to_4h",
+    "down_proj": "dense_4h_to_h",
+} | {f"self_attn.{part}_proj": "self_attention.query_key_value" for part in "qkv"}
 
 
 def seeded_tensor(name, shape, element_type):
@@ -89,7 +40,7 @@ def seeded_tensor(name, shape, element_type):
     state = 0
     for byte in name.encode():
         state = (state * 131 + byte) % 2**64
-    scale = 0.25 if "_proj.weight" in name else 1.0
+    scale = 0.25 if len(shape) == 2 and any(map(str.isdigit, name)) else 1.0
     values = []
     for _ in range(math.prod(shape)):
         state = (state * 6364136223846793005 + 1442695040888963407) % 2**64
@@ -98,33 +49,93 @@ def seeded_tensor(name, shape, element_type):
     return torch.tensor(values, dtype=dtype).reshape(shape)
 
 
-def record(config, element_type, left_out):
-    tokens = [(7 * i * i + 3 * i + i // 5) % config["vocab_size"] for i in range(POSITIONS[-1] + 1)]
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "config.json").write_text(json.dumps(config))
-        loaded = transformers.AutoConfig.from_pretrained(folder)
-        state = transformers.AutoModelForCausalLM.from_config(loaded).state_dict()
-        shapes = {name: list(value.shape) for name, value in state.items() if name not in left_out}
-        tensors = {name: seeded_tensor(name, shape, element_type) for name, shape in shapes.items()}
-        save_file(tensors, Path(folder, "model.safetensors"), {"format": "pt"})
-        model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-        with torch.no_grad():
-            logits = model(torch.tensor([tokens])).logits[0, POSITIONS]
-    return {
-        "config": config,
-        "type": element_type,
-        "tensors": shapes,
-        "tokens": tokens,
+def load_chatglm(case):
+    config = case.config
+    model = transformers.GlmForCausalLM(
+        transformers.GlmConfig(
+            vocab_size=config["padded_vocab_size"],
+            hidden_size=config["hidden_size"],
+            intermediate_size=config["ffn_hidden_size"],
+            num_hidden_layers=config["num_layers"],
+            num_attention_heads=config["num_attention_heads"],
+            num_key_value_heads=config["multi_query_group_num"],
+            head_dim=config["kv_channels"],
+            rms_norm_eps=config["layernorm_epsilon"],
+            rope_theta=10000.0 * config.get("rope_ratio", 1),
+            pad_token_id=0,
+        )
+    )
+    parts = {}
+    for name, value in model.state_dict().items():
+        own = name
+        for old, new in CHATGLM_NAMES.items():
+            own = own.replace(old, new)
+        parts.setdefault(own, []).append(value)
+    tensors = {}
+    for name, values in parts.items():
+        tensors[name] = seeded_tensor(name, torch.cat(values).shape, case.element_type)
+        for value, rows in zip(values, tensors[name].split(list(map(len, values))), strict=True):
+            value.copy_(rows)
+    return model.eval(), tensors
+
+
+def load_with_transformers(case, folder):
+    loaded = transformers.AutoConfig.from_pretrained(folder)
+    blank = transformers.AutoModelForCausalLM.from_config(loaded)
+    state = blank.state_dict()
+    if loaded.model_type in ("mixtral", "qwen3_moe", "gemma3"):  # Their files have other names.
+        blank.save_pretrained(folder / "blank")
+        state = load_file(folder / "blank/model.safetensors")
+    shapes = {
+        name.removeprefix(case.drop_prefix): value.shape
+        for name, value in state.items()
+        if name not in case.left_out and "vision" not in name
+    }
+    tensors = {
+        name: seeded_tensor(name, shape, case.element_type) for name, shape in shapes.items()
+    }
+    save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+    model, report = transformers.AutoModelForCausalLM.from_pretrained(
+        folder, dtype=torch.float32, output_loading_info=True
+    )
+    assert all("vision" in name for name in report["missing_keys"]), report
+    assert not report["unexpected_keys"], report
+    return model, tensors
+
+
+def record(case, folder):
+    (folder / "config.json").write_text(json.dumps(case.config))
+    if case.config["model_type"] == "chatglm":
+        model, tensors = load_chatglm(case)
+        save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+    else:
+        model, tensors = load_with_transformers(case, folder)
+    with torch.no_grad():
+        logits = model(torch.tensor([TOKENS])).logits[0, POSITIONS]
+    result = {
+        "config": case.config,
+        "type": case.element_type,
+        "tensors": {name: list(tensor.shape) for name, tensor in tensors.items()},
+        "max_model_len": case.max_model_len,
+        "tokens": TOKENS,
         "positions": POSITIONS,
         "logits": [round(value, 4) for value in logits.flatten().tolist()],
     }
+    if case.gguf is not None:
+        class_name = case.config.get("architectures", [type(model).__name__])[0]
+        result["gguf"] = describe_gguf(folder, case.config, class_name, case.gguf, tensors)
+    return result
 
 
 def main():
-    lines = (
-        f'"{name}":{json.dumps(record(*case), separators=(",", ":"))}'
-        for name, case in CASES.items()
-    )
+    lines = []
+    for name, case in CASES.items():
+        with tempfile.TemporaryDirectory() as folder:
+            lines.append(
+                f'"{name}":{json.dumps(record(case, Path(folder)), separators=(",", ":"))}'
+            )
+            if len(sys.argv) > 1:
+                shutil.copytree(folder, Path(sys.argv[1], name), dirs_exist_ok=True)
     Path(__file__).with_name("tiny_models.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 

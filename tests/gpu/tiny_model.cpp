@@ -15,7 +15,8 @@ Tensor seeded_tensor(const std::string& name, const json::Array& shape, const st
   std::uint64_t state = 0;
   for (const char byte : name) state = state * 131 + byte;
   const bool is_norm = name.find("norm") != std::string::npos;
-  const float scale = name.ends_with("_proj.weight") ? 0.25F : 1;
+  const float scale =
+      shape.size() == 2 && name.find_first_of("0123456789") != std::string::npos ? 0.25F : 1;
   const auto rows = static_cast<int>(shape.size() == 2 ? shape[0].as_integer() : 1);
   std::vector<float> values(rows * shape.back().as_integer());
   for (float& value : values) {
@@ -46,6 +47,7 @@ std::string safetensors_bytes(std::string_view header, std::string_view data) {
 TinyModel::TinyModel(std::string_view name) {
   const json::Value& recorded = tiny_model_cases()[name];
   config = recorded["config"];
+  max_model_len = static_cast<int>(recorded["max_model_len"].as_integer());
   for (const auto& [tensor, shape] : recorded["tensors"].as_object()) {
     tensors[tensor] = {shape,
                        seeded_tensor(tensor, shape.as_array(), recorded["type"].as_string())};
@@ -91,6 +93,7 @@ void TinyModel::save(int shards) const {
 
 std::unique_ptr<cpu::CpuBackend> TinyModel::load(BackendOptions options) const {
   if (options.kv_cache_tokens == 0) options.kv_cache_tokens = 2048;
+  if (options.max_model_len == 0) options.max_model_len = max_model_len;
   std::unique_ptr<Backend> backend = load_backend(folder.path(), options);
   std::unique_ptr<cpu::CpuBackend> result(static_cast<cpu::CpuBackend*>(backend.release()));
   poison(result->decoder().cache());

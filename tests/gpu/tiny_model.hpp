@@ -35,6 +35,7 @@ struct TinyModel {
 
   json::Value config;
   std::map<std::string, Stored> tensors;
+  int max_model_len = 0;
   std::vector<TokenId> tokens;
   std::vector<int> positions;
   std::vector<float> recorded_logits;
