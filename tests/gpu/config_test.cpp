@@ -216,8 +216,9 @@ TEST_CASE("the list of weights has every value of the checkpoint, and a step rea
     const WeightList list =
         list_weights(Checkpoint(model.folder.path()), read_config(model.config), Quant::q8);
     std::int64_t left = -list.vector_floats;
-    for (const auto& [tensor, stored] : model.tensors)
-      left += stored.tensor.rows * stored.tensor.columns;
+    for (const auto& [tensor, stored] : model.tensors) {
+      if (!tensor.starts_with("multi_modal")) left += stored.tensor.rows * stored.tensor.columns;
+    }
     for (const WeightList::Entry& entry : list.matrices) {
       for (const Tensor& part : entry.source.weights) left -= part.rows * part.columns;
       for (const Tensor& part : entry.source.biases) left -= part.columns;

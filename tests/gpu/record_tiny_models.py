@@ -11,6 +11,7 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import torch
 import transformers
@@ -103,6 +104,18 @@ def load_with_transformers(case, folder):
     return model, tensors
 
 
+def run(model, f16_cache):
+    exact = torch.nn.functional.scaled_dot_product_attention
+
+    def attend(query, key, value, **options):
+        if f16_cache:
+            key, value = key.half().float(), value.half().float()
+        return exact(query, key, value, **options)
+
+    with torch.no_grad(), mock.patch("torch.nn.functional.scaled_dot_product_attention", attend):
+        return model(torch.tensor([TOKENS])).logits[0, POSITIONS]
+
+
 def record(case, folder):
     (folder / "config.json").write_text(json.dumps(case.config))
     if case.config["model_type"] == "chatglm":
@@ -110,8 +123,7 @@ def record(case, folder):
         save_file(tensors, folder / "model.safetensors", {"format": "pt"})
     else:
         model, tensors = load_with_transformers(case, folder)
-    with torch.no_grad():
-        logits = model(torch.tensor([TOKENS])).logits[0, POSITIONS]
+    logits = run(model, case.f16_cache)
     result = {
         "config": case.config,
         "type": case.element_type,

@@ -11,6 +11,7 @@ class Case:
     gguf: dict | None = None  # Options for llama.cpp's converter, to record a GGUF form too.
     max_model_len: int = 0
     drop_prefix: str = ""  # From the tensors' names.
+    f16_cache: bool = False  # For a case that magnifies the rounding of Troupe's KV cache.
 
 
 LLAMA = {
@@ -133,7 +134,10 @@ CASES = {
     ),
     "yarn rope_scaling": Case(QWEN2 | {"rope_theta": 200.0, "rope_scaling": YARN}, "BF16", gguf={}),
     "yarn rope_parameters": Case(
-        QWEN3 | {"rope_parameters": YARN | YARN_SETTINGS | {"rope_theta": 300.0}}, "F16", gguf={}
+        QWEN3 | {"rope_parameters": YARN | YARN_SETTINGS | {"rope_theta": 300.0}},
+        "F16",
+        gguf={},
+        f16_cache=True,
     ),
     "yarn with mscale": Case(
         LLAMA | {"rope_scaling": YARN | {"mscale": 2.0, "mscale_all_dim": 0.5}}, "F16"
@@ -182,7 +186,8 @@ CASES = {
     "gemma3": Case(
         GEMMA3
         | {"num_hidden_layers": 6, "rope_theta": 2000.0, "rope_local_base_freq": 100.0}
-        | {"rope_scaling": {"rope_type": "linear", "factor": 8.0}},
+        | {"rope_scaling": {"rope_type": "linear", "factor": 8.0}}
+        | {"rms_norm_eps": 2.0},  # Softens attention: six sharp layers magnify any rounding.
         "BF16",
         NO_HEAD,
         gguf={},
