@@ -41,8 +41,9 @@ constexpr const char* model_help =
 
 /// Those that decide how much memory a model takes.
 void add_memory_flags(CLI::App& app, BackendOptions& backend) {
-  add_choice(app, "--quant", backend.quant, {{"none", Quant::none}, {"q8", Quant::q8}},
-             "Keep the weights as stored, or quantise them to 8 bits at load");
+  add_choice(app, "--quant", backend.quant,
+             {{"none", Quant::none}, {"q8", Quant::q8}, {"q4", Quant::q4}},
+             "Quantise the weights that are stored as floats, at load");
   add_number(app, "--max-model-len", backend.max_model_len, 1, many,
              "Tokens of prompt and reply in one request (default: the model's own limit)");
   app.add_option("--rope-scaling", backend.rope_scaling,

@@ -9,11 +9,13 @@ kernel_libs = []
 foreach name, flags : kernel_sets
   kernel_libs += static_library('kernels-' + name,
     'cpu/kernels/attention.cpp', 'cpu/kernels/products.cpp', 'cpu/kernels/rows.cpp',
+    'cpu/kernels/group_products.cpp',
     cpp_args: ['-DTROUPE_ISA=' + name, '-fno-math-errno', flags],
     dependencies: common_dep,
     override_options: ['optimization=3', 'unity=off'])
 endforeach
-kernel_libs += static_library('packing', 'cpu/packed_matrix.cpp',
+kernel_libs += static_library('packing',
+  'cpu/group_layout.cpp', 'cpu/packed_matrix.cpp', 'cpu/panel_format.cpp',
   dependencies: common_dep,
   override_options: ['optimization=3'])
 

@@ -6,10 +6,11 @@
 
 namespace troupe {
 
-/// What becomes of matrices that a file stores as floats. It leaves quantised ones as they are.
+/// What becomes of matrices that a file stores as floats. Quantised ones keep their values, except
+/// that `q8` also rounds Q8_0 to its own format, which is as large and multiplies faster.
 enum class Quant { none, q8, q4 };
 
-/// For the embedding table, the output head and routers, which four bits would spoil.
+/// For the embedding table and the output head, which four bits would spoil.
 constexpr Quant sensitive_quant(Quant quant) {
   return quant == Quant::q4 ? Quant::q8 : quant;
 }

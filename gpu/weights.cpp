@@ -241,8 +241,9 @@ class WeightLoader {
     const bool is_shared =
         head_name == embedding_name ||
         (tied && (operations_ == nullptr || is_copy(table(embedding_name), table(head_name))));
-    weights.embedding = load({{table(embedding_name)}}, quant_);
-    weights.head = is_shared ? weights.embedding : load({{table(head_name)}}, quant_);
+    weights.embedding = load({{table(embedding_name)}}, sensitive_quant(quant_));
+    weights.head =
+        is_shared ? weights.embedding : load({{table(head_name)}}, sensitive_quant(quant_));
   }
 
   const Checkpoint& checkpoint_;

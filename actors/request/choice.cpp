@@ -92,7 +92,7 @@ ChoiceFacts Choice::facts() const {
       .bytes_per_token = static_cast<double>(device.weight_bytes_per_step) +
                          static_cast<double>(device.kv_bytes_per_token) * mean_context,
       .read_bytes_per_second = device.read_bytes_per_second,
-      .quantised = device.weight_format.starts_with('Q')};
+      .quantised = device.weight_format.find('Q') != std::string::npos};
   if (!finish_) return facts;
 
   const bool model_ended = finish_->reason == FinishReason::stop &&

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "gpu/cpu/operation_sets.hpp"
+#include "gpu/model/groups.hpp"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -51,6 +52,20 @@ void try_products(Operations& operations, Quant quant, std::vector<Result>& resu
     operations.embed(*plain, {&id, 1}, {out.data(), 1, width});
     operations.embed_add(*plain, {&id, 1}, {out.data(), 1, width});
     results.push_back({"embedding", out});
+  }
+}
+
+/// Several tokens and a single one take different paths.
+void try_quantized_types(Operations& operations, std::vector<Result>& results) {
+  constexpr int columns = 256;
+  std::vector<float> in = pattern(tokens * columns, 9);
+  for (const ElementType type : quantized_types) {
+    const auto matrix =
+        operations.load_matrix({{arbitrary_blocks(type, rows, columns, 1)}}, Quant::none);
+    std::vector<float> out(std::size_t{tokens} * rows);
+    operations.project(*matrix, {in.data(), tokens, columns}, {out.data(), tokens, rows});
+    operations.project_add(*matrix, {in.data(), 1, columns}, {out.data(), 1, rows});
+    results.push_back({"quantised matrix product", out});
   }
 }
 
@@ -116,6 +131,7 @@ std::vector<Result> try_all(Operations& operations, Quant quant) {
   std::vector<Result> results = {try_normalize(operations), try_attention(operations, false),
                                  try_attention(operations, true)};
   try_products(operations, quant, results);
+  try_quantized_types(operations, results);
   results.push_back(try_experts(operations));
   return results;
 }

@@ -90,7 +90,12 @@ void CpuBackend::fill_report(const ModelConfig& config) {
   const std::vector<const Matrix*> matrices = weights_.step_matrices();
   std::set<std::string_view> formats;
   for (const Matrix* matrix : matrices) {
-    formats.insert(matrix->format());
+    // A fused matrix may have several.
+    for (std::string_view rest = matrix->format(); !rest.empty();) {
+      const std::string_view name = rest.substr(0, rest.find('+'));
+      formats.insert(name);
+      rest.remove_prefix(std::min(name.size() + 1, rest.size()));
+    }
     report_.weight_bytes_per_step += std::ssize(matrix->memory());
   }
   report_.weight_bytes = weights_.bytes();

@@ -8,6 +8,10 @@
 // The single-threaded inner loops of the vector operations, and the layouts that they read. In each
 // of them an output is one chain of operations in a fixed order, whatever is computed beside it.
 
+namespace troupe {
+struct Scheme;
+}
+
 namespace troupe::cpu {
 
 /// A panel is this many rows of a matrix, interleaved column by column, so that a vector holds
@@ -32,9 +36,10 @@ struct Q8Weights {
 /// 32 columns of a token.
 struct Q8Inputs {
   std::uint32_t quads[q8_quads];
-  std::uint32_t
-      offsets;  // For each half, -128 times its sum, in 16 bits: cancels the weights' 128.
+  std::uint32_t negated_sums;  // Of each half, in 16 bits.
+  std::uint32_t offsets;       // 128 times those: cancels the weights' 128.
   float scale;
+  float total;  // Of the values that the block stands for.
 };
 
 /// One panel times some tokens: out[token * out_stride + row].
@@ -52,6 +57,8 @@ struct ProductKernels {
   void (*multiply_f16)(const Product&);
   void (*multiply_bf16)(const Product&);
   void (*multiply_q8)(const Product&);
+  /// With a panel of group_layout.hpp.
+  void (*multiply_groups)(const Scheme&, const Product&);
   /// Both pad the last block with zeros.
   void (*quantize_inputs)(const float* values, int count, Q8Inputs* out);
   void (*quantize_weights)(const float* values, int count, int row, Q8Weights* panel);

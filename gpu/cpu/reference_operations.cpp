@@ -6,6 +6,7 @@
 
 #include "gpu/cpu/host_operations.hpp"
 #include "gpu/cpu/operation_sets.hpp"
+#include "gpu/cpu/panel_format.hpp"
 
 namespace troupe::cpu {
 namespace {
@@ -44,8 +45,18 @@ void round_to_q8(std::span<float> values, Role role) {
   }
 }
 
+void round_to_q4(std::span<float> values) {
+  std::vector<Group> groups(divide_up<std::size_t>(values.size(), group_values));
+  quantize_q4(values, groups.data());
+  std::vector<float> rounded(groups.size() * group_values);
+  for (std::size_t i = 0; i < groups.size(); ++i) {
+    dequantize(scheme_of(ElementType::q4_0), groups[i], &rounded[i * group_values]);
+  }
+  std::copy_n(rounded.begin(), values.size(), values.begin());
+}
+
 struct PlainMatrix final : Matrix {
-  std::string_view format() const override { return quantized ? "Q8" : "F32"; }
+  std::string_view format() const override { return name; }
   std::span<const std::byte> memory() const override { return std::as_bytes(std::span(values)); }
 
   std::span<const float> row(int index) const {
@@ -62,7 +73,8 @@ struct PlainMatrix final : Matrix {
   std::vector<float> values;
   std::vector<float> bias;
   std::size_t columns = 0;
-  bool quantized = false;
+  std::string_view name = "F32";
+  std::vector<bool> quantized;  // For each row: whether it meets inputs rounded to Q8.
   bool gated = false;
 };
 
@@ -118,11 +130,15 @@ double activate(Activation activation, double x) {
 
 void add_product(const PlainMatrix& plain, Activation activation, Activations in, Activations sum) {
   for (int token = 0; token < in.tokens; ++token) {
-    std::vector<float> input(in.token(token), in.token(token + 1));
-    if (plain.quantized) round_to_q8(input, Role::inputs);
+    const std::vector<float> exact(in.token(token), in.token(token + 1));
+    std::vector<float> rounded = exact;
+    round_to_q8(rounded, Role::inputs);
+    const auto dot = [&](int row) {
+      return plain.dot(row, plain.quantized[row] ? rounded : exact);
+    };
     for (int row = 0; row < sum.width; ++row) {
-      double value = activate(activation, plain.dot(row, input));
-      if (plain.gated) value *= plain.dot(sum.width + row, input);
+      double value = activate(activation, dot(row));
+      if (plain.gated) value *= dot(sum.width + row);
       sum.token(token)[row] += static_cast<float>(value);
     }
   }
@@ -148,7 +164,6 @@ class ReferenceOperations final : public HostOperations {
   std::unique_ptr<Matrix> load_matrix(const MatrixSource& source, Quant quant) override {
     auto matrix = std::make_unique<PlainMatrix>();
     matrix->columns = source.weights.front().columns;
-    matrix->quantized = quant == Quant::q8;
     matrix->gated = source.gated;
     const auto join = [](const std::vector<Tensor>& parts, std::vector<float>& out) {
       for (const Tensor& part : parts) {
@@ -158,8 +173,16 @@ class ReferenceOperations final : public HostOperations {
     };
     join(source.weights, matrix->values);
     join(source.biases, matrix->bias);
-    for (std::size_t i = 0; matrix->quantized && i < matrix->values.size(); i += matrix->columns) {
-      round_to_q8(std::span(matrix->values).subspan(i, matrix->columns), Role::weights);
+    for (const Tensor& part : source.weights) {
+      const PanelFormat format(part.type, quant);
+      if (format.quantized()) matrix->name = format.name();
+      for (int i = 0; i < part.rows; ++i) {
+        const auto row = std::span(matrix->values)
+                             .subspan(matrix->quantized.size() * matrix->columns, matrix->columns);
+        if (format.is_q8()) round_to_q8(row, Role::weights);
+        if (quant == Quant::q4 && !is_quantized(part.type)) round_to_q4(row);
+        matrix->quantized.push_back(format.quantized());
+      }
     }
     return matrix;
   }

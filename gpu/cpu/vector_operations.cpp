@@ -164,12 +164,9 @@ class VectorOperations final : public HostOperations {
     const bool is_activated = matrix.gated() || activation != Activation::none;
     const auto gate =
         activation == Activation::gelu ? kernels_.rows.gate_gelu : kernels_.rows.gate_silu;
-    const void* inputs = in.data;
-    std::size_t token_bytes = in.width * sizeof(float);
-    if (matrix.quantized()) {
-      inputs = quantize(in, matrix.depth());
-      token_bytes = matrix.depth() * sizeof(Q8Inputs);
-    }
+    const std::size_t depth = matrix.quantized() ? divide_up(in.width, q8_block) : 0;
+    const Q8Inputs* blocks = depth > 0 ? quantize(in, depth) : nullptr;
+    const std::size_t token_bytes = depth > 0 ? depth * sizeof(Q8Inputs) : in.width * sizeof(float);
     const int band_tokens = choose_band_tokens(in.tokens, static_cast<int>(token_bytes));
     const int strips = matrix.strip_count();
     const int strip_outputs = matrix.gated() ? panel_rows : strip_rows;
@@ -179,8 +176,7 @@ class VectorOperations final : public HostOperations {
       const int first = piece / strips * band_tokens;
       const int tokens = std::min(band_tokens, in.tokens - first);
       alignas(64) float results[max_band_tokens * strip_rows];
-      matrix.multiply_strip(strip, static_cast<const std::byte*>(inputs) + first * token_bytes,
-                            tokens, results);
+      matrix.multiply_strip(strip, in.token(first), blocks + first * depth, tokens, results);
       const int count = std::min(strip_outputs, out.width - strip * strip_outputs);
       for (int token = 0; token < tokens; ++token) {
         float* result = results + token * strip_rows;

@@ -10,6 +10,7 @@ namespace {
 
 using Bytes = std::uint8_t __attribute__((vector_size(16)));
 constexpr int half_group = group_values / 2;
+constexpr int q6_k_scale_at = 208;
 
 template <class Value>
 Value read_as(const std::byte* from) {
@@ -75,7 +76,7 @@ void read_offset_block(int bits, const std::byte* block, int index, Group& group
 
 /// 128 bytes of nibbles, 64 of high pairs of bits, sixteen factors, then the scale.
 void read_q6_k(const std::byte* block, int index, Group& group) {
-  group.scale = read_as<std::uint16_t>(block + 208);
+  group.scale = read_as<std::uint16_t>(block + q6_k_scale_at);
   group.offset = 0;
   std::memcpy(group.factors, block + 192 + 2 * index, 2);
   const std::byte* nibbles = block + index / 4 * 64 + index % 2 * group_values;
@@ -124,7 +125,7 @@ float best_q4_scale(const Quartet* values, float extreme) {
       products += levels * values[i];
       squares += levels * levels;
     }
-    const float scale = total(products) / total(squares);
+    const float scale = total(products) / std::max(total(squares), 1.0F);
     const float fit = scale * total(products);
     if (std::isnan(fit)) return fit;
     if (fit > best_fit) best_scale = scale, best_fit = fit;
@@ -132,16 +133,31 @@ float best_q4_scale(const Quartet* values, float extreme) {
   return best_scale;
 }
 
-}  // namespace
+Group nearest_q4_group(std::span<const float> values) {
+  Quartet padded[quartets] = {};
+  std::memcpy(padded, values.data(), values.size_bytes());
+  Quartet lows{}, highs{};
+  for (const Quartet quartet : padded) {
+    lows = quartet < lows ? quartet : lows;
+    highs = quartet > highs ? quartet : highs;
+  }
+  const float low = std::min({lows[0], lows[1], lows[2], lows[3]});
+  const float high = std::max({highs[0], highs[1], highs[2], highs[3]});
+  constexpr float negligible = 1e-20F;  // Its scale is zero in F16, and it may be divided by.
+  const float extreme = -low > std::max(high, negligible) ? low : std::max(high, negligible);
+  const float best = best_q4_scale(padded, extreme);
 
-Scheme scheme_of(ElementType type) {
-  using enum Levels;
-  constexpr Scheme schemes[] = {{8, centred}, {4, centred},   {4, offset},    {5, centred},
-                                {5, offset},  {4, offset, 2}, {5, offset, 2}, {6, centred, 2},
-                                {4, table},   {4, table, 1}};
-  static_assert(std::size(schemes) == quantized_types.size());
-  return schemes[static_cast<int>(type) - static_cast<int>(quantized_types.front())];
+  Group group{.scale = to_f16(std::isinf(best) ? NAN : best), .offset = 0, .factors = {1, 1}};
+  const float scale = from_f16(group.scale);
+  const float inverse = scale == 0 ? 0 : 1 / scale;
+  for (Quartet& quartet : padded) quartet = nearest_q4(quartet * inverse) + 8;
+  float codes[group_values];
+  std::memcpy(codes, padded, sizeof codes);
+  for (int i = 0; i < group_values; ++i) group.codes[i] = static_cast<std::uint8_t>(codes[i]);
+  return group;
 }
+
+}  // namespace
 
 void read_groups(ElementType type, const std::byte* row, std::span<Group> groups) {
   const Scheme scheme = scheme_of(type);
@@ -184,28 +200,33 @@ void dequantize(const Scheme& scheme, const Group& group, float* __restrict out)
   }
 }
 
-Group quantize_q4(std::span<const float> values) {
-  Quartet padded[quartets] = {};
-  std::memcpy(padded, values.data(), values.size_bytes());
-  Quartet lows{}, highs{};
-  for (const Quartet quartet : padded) {
-    lows = quartet < lows ? quartet : lows;
-    highs = quartet > highs ? quartet : highs;
+void quantize_q4(std::span<const float> values, Group* groups) {
+  for (std::size_t first = 0; first < values.size(); first += group_values) {
+    const auto count = std::min<std::size_t>(group_values, values.size() - first);
+    *groups++ = nearest_q4_group(values.subspan(first, count));
   }
-  const float low = std::min({lows[0], lows[1], lows[2], lows[3]});
-  const float high = std::max({highs[0], highs[1], highs[2], highs[3]});
-  constexpr float negligible = 1e-20F;  // Its scale is zero in F16, and it may be divided by.
-  const float extreme = -low > high ? low : std::max(high, negligible);
-  const float best = best_q4_scale(padded, extreme);
+}
 
-  Group group{.scale = to_f16(std::isinf(best) ? NAN : best), .offset = 0, .factors = {1, 1}};
-  const float scale = from_f16(group.scale);
-  const float inverse = scale == 0 ? 0 : 1 / scale;
-  for (Quartet& quartet : padded) quartet = nearest_q4(quartet * inverse) + 8;
-  float codes[group_values];
-  std::memcpy(codes, padded, sizeof codes);
-  for (int i = 0; i < group_values; ++i) group.codes[i] = static_cast<std::uint8_t>(codes[i]);
-  return group;
+Tensor arbitrary_blocks(ElementType type, int rows, int columns, std::uint32_t seed) {
+  const auto next = [&] { return (seed = seed * 1664525 + 1013904223) >> 24; };
+  Tensor tensor{type, rows, columns};
+  const auto bytes = std::make_shared<std::vector<std::byte>>(rows * tensor.row_bytes());
+  for (std::byte& byte : *bytes) byte = static_cast<std::byte>(next());
+
+  const Scheme scheme = scheme_of(type);
+  const int largest =
+      (scheme.levels == Levels::table ? 256 : 1 << scheme.bits) * (scheme.factors > 0 ? 64 : 1);
+  const auto set_number = [&](std::size_t at, int divisor) {
+    const std::uint16_t bits =
+        to_f16((static_cast<float>(next()) - 128) / 512 / static_cast<float>(divisor));
+    std::memcpy(&(*bytes)[at], &bits, sizeof bits);
+  };
+  for (std::size_t block = 0; block < bytes->size(); block += block_bytes(type)) {
+    set_number(block + (type == ElementType::q6_k ? q6_k_scale_at : 0), largest);
+    if (scheme.levels == Levels::offset) set_number(block + 2, largest >> (scheme.bits - 1));
+  }
+  tensor.data = {bytes, bytes->data()};
+  return tensor;
 }
 
 }  // namespace troupe

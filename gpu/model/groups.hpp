@@ -28,8 +28,6 @@ struct Scheme {
   /// With factors, eight groups share their F16 numbers, and each multiplies them by small integers
   /// of its own: one for the scale, or else two, for the scale and the offset or for each half.
   int factors = 0;
-
-  bool operator==(const Scheme&) const = default;
 };
 
 struct Group {
@@ -39,8 +37,17 @@ struct Group {
   std::int8_t factors[2];
 };
 
+/// In the order of `quantized_types`.
+inline constexpr Scheme schemes[] = {
+    {8, Levels::centred}, {4, Levels::centred},   {4, Levels::offset},    {5, Levels::centred},
+    {5, Levels::offset},  {4, Levels::offset, 2}, {5, Levels::offset, 2}, {6, Levels::centred, 2},
+    {4, Levels::table},   {4, Levels::table, 1}};
+static_assert(std::size(schemes) == quantized_types.size());
+
 /// Of a quantised type.
-Scheme scheme_of(ElementType type);
+constexpr Scheme scheme_of(ElementType type) {
+  return schemes[static_cast<int>(type) - static_cast<int>(quantized_types.front())];
+}
 
 /// Fills `groups` from the start of a row of a quantised type. They are whole blocks.
 void read_groups(ElementType type, const std::byte* row, std::span<Group> groups);
@@ -48,8 +55,11 @@ void read_groups(ElementType type, const std::byte* row, std::span<Group> groups
 /// Writes the 32 values.
 void dequantize(const Scheme& scheme, const Group& group, float* out);
 
-/// A group in Q4_0's scheme for at most 32 values; zeros follow them. Its scale is NaN if
-/// a value is not finite.
-Group quantize_q4(std::span<const float> values);
+/// Rounds a row to Q4_0's scheme, and pads the last group with zeros. A value that is not finite
+/// makes its group's scale NaN.
+void quantize_q4(std::span<const float> values, Group* groups);
+
+/// For checks: seeded random blocks of a quantised type, whose values lie within about 1/4 of zero.
+Tensor arbitrary_blocks(ElementType type, int rows, int columns, std::uint32_t seed);
 
 }  // namespace troupe

@@ -16,7 +16,7 @@ namespace {
 using namespace troupe;
 
 constexpr const char* usage =
-    "usage: gpu-benchmark FOLDER none|q8 [PROMPT_TOKENS=1024 [DECODE_STEPS=128 [SEQUENCES=1\n"
+    "usage: gpu-benchmark MODEL none|q8|q4 [PROMPT_TOKENS=1024 [DECODE_STEPS=128 [SEQUENCES=1\n"
     "                     [THREADS=0 [fastest|portable]]]]]\n";
 
 template <class Work>
@@ -87,7 +87,9 @@ void run(const std::vector<std::string>& words) {
   const int steps = number(3, 128);
   std::vector<Sequence> sequences(number(4, 1));
   const BackendOptions options{
-      .quant = words[1] == "q8" ? Quant::q8 : Quant::none,
+      .quant = words[1] == "q8"   ? Quant::q8
+               : words[1] == "q4" ? Quant::q4
+                                  : Quant::none,
       .threads = number(5, 0),
       .kernels = words.back() == "portable" ? KernelChoice::portable : KernelChoice::fastest};
 

@@ -1,7 +1,8 @@
 executable('gpu-benchmark', 'benchmark.cpp', dependencies: gpu_dep)
+executable('gpu-perplexity', 'perplexity.cpp', dependencies: gpu_dep)
 
 gpu_tests = executable('gpu-tests', 'support.cpp', 'tiny_model.cpp', 'backend_test.cpp',
-  'footprint_test.cpp',
+  'footprint_test.cpp', 'formats_test.cpp',
   'host_test.cpp', 'loading_test.cpp', 'operations_test.cpp', 'transformers_test.cpp',
   'tiny_gguf.cpp', 'config_test.cpp', 'layer_operations_test.cpp',
   dependencies: [test_dep, gpu_dep], override_options: test_options)

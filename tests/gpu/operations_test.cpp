@@ -101,7 +101,7 @@ TEST_CASE("the comparators fail on NaN and on nothing, and guard bands notice a 
 }
 
 TEST_CASE("products match the reference for every format and remainder") {
-  const Quant quant = GENERATE(Quant::none, Quant::q8);
+  const Quant quant = GENERATE(Quant::none, Quant::q8, Quant::q4);
   Random random(1);
   for (int trial = 0; trial < 78; ++trial) {
     const int tokens = trial < 72 ? 1 + trial / 6 : random.between(190, 400);
@@ -114,7 +114,7 @@ TEST_CASE("products match the reference for every format and remainder") {
 }
 
 TEST_CASE("some of a product's outputs have the bits of the whole, and far ones are skipped") {
-  const Quant quant = GENERATE(Quant::none, Quant::q8);
+  const Quant quant = GENERATE(Quant::none, Quant::q8, Quant::q4);
   const ElementType type = types[GENERATE(0, 1, 2)];
   constexpr int rows = 205;
   constexpr int tokens = 7;
@@ -138,7 +138,7 @@ TEST_CASE("some of a product's outputs have the bits of the whole, and far ones 
 }
 
 TEST_CASE("a product can add to its output, and its parts can differ in type") {
-  const Quant quant = GENERATE(Quant::none, Quant::q8);
+  const Quant quant = GENERATE(Quant::none, Quant::q8, Quant::q4);
   Random random(2);
   MatrixSource source;
   for (const ElementType type : {ElementType::bf16, ElementType::f32, ElementType::f16}) {
@@ -185,7 +185,7 @@ TEST_CASE("q8 stays close to the exact product at any magnitude") {
 }
 
 TEST_CASE("an input that is not finite spoils its own token and no other") {
-  const Quant quant = GENERATE(Quant::none, Quant::q8);
+  const Quant quant = GENERATE(Quant::none, Quant::q8, Quant::q4);
   const float bad = GENERATE(NAN, INFINITY);
   Random random(5);
   const MatrixSource source{{make_tensor(ElementType::bf16, 20, random.normal(20 * 64))}};
@@ -209,7 +209,7 @@ TEST_CASE("the gate is right for large and small inputs") {
 }
 
 TEST_CASE("embedding and normalisation match the reference") {
-  const Quant quant = GENERATE(Quant::none, Quant::q8);
+  const Quant quant = GENERATE(Quant::none, Quant::q8, Quant::q4);
   const int width = GENERATE(1, 7, 64, 99);
   Random random(6);
   const std::vector<TokenId> ids = random.shuffled_pages(35);

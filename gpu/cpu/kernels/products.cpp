@@ -23,10 +23,6 @@ void multiply(const Product& product) {
   });
 }
 
-Shorts repeat_word(std::uint32_t word) {
-  return as<Shorts>(word + Words{});
-}
-
 template <int Tokens>
 [[gnu::noinline]] void multiply_q8_tile(const Product& product, std::ptrdiff_t first) {
   const std::ptrdiff_t depth = product.depth;
@@ -133,10 +129,15 @@ void quantize_inputs(const float* values, int count, Q8Inputs* out) {
       store(quads, out[index].quads + first);
       sums = add_byte_products(repeat_word(0x01010101), as<Shorts>(quads), sums);
     }
-    out[index].offsets = fold(as<Words>(-(sums << 7)), [](Words left, Words right) {
+    const std::uint32_t negated = fold(as<Words>(-sums), [](Words left, Words right) {
       return as<Words>(as<Shorts>(left) + as<Shorts>(right));
     });
+    const int total =
+        -static_cast<std::int16_t>(negated) - static_cast<std::int16_t>(negated >> 16);
+    out[index].negated_sums = negated;
+    out[index].offsets = negated << 7 & 0xff80ff80;
     out[index].scale = scale;
+    out[index].total = scale * static_cast<float>(total);
   });
 }
 
@@ -158,6 +159,7 @@ constinit const ProductKernels product_kernels = {
     .multiply_f16 = multiply<F16Format>,
     .multiply_bf16 = multiply<Bf16Format>,
     .multiply_q8 = multiply_q8,
+    .multiply_groups = multiply_groups,
     .quantize_inputs = quantize_inputs,
     .quantize_weights = quantize_weights,
 };

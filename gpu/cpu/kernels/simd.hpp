@@ -18,28 +18,34 @@
 
 namespace troupe::cpu::TROUPE_ISA {
 
-// Tiles are as many tokens as leave their sums in registers.
+// Tiles are as many tokens as leave their sums in registers. Up to `packed_tile` tokens read codes
+// of fewer than 8 bits without storing them as bytes first.
 #if defined(TROUPE_AVX2)
 inline constexpr const char* isa_name = "AVX2";
 inline constexpr int lanes = 8;
 inline constexpr int float_tile = 6;
 inline constexpr int q8_tile = 4;
+inline constexpr int packed_tile = 4;
 #elif defined(__aarch64__)
 inline constexpr const char* isa_name = "NEON";
 inline constexpr int lanes = 4;
 inline constexpr int float_tile = 4;
 inline constexpr int q8_tile = 4;
+inline constexpr int packed_tile = 1;
 #else
 inline constexpr const char* isa_name = "portable";
 inline constexpr int lanes = 4;
 inline constexpr int float_tile = 3;
 inline constexpr int q8_tile = 2;
+inline constexpr int packed_tile = 1;
 #endif
 
 using Floats = float __attribute__((vector_size(4 * lanes)));
 using Ints = std::int32_t __attribute__((vector_size(4 * lanes)));
 using Words = std::uint32_t __attribute__((vector_size(4 * lanes)));
 using Shorts = std::uint16_t __attribute__((vector_size(4 * lanes)));
+using SignedShorts = std::int16_t __attribute__((vector_size(4 * lanes)));
+using Bytes = std::uint8_t __attribute__((vector_size(4 * lanes)));
 using Halves = std::uint16_t __attribute__((vector_size(2 * lanes)));  // One for each float.
 
 template <class To, class From>
@@ -49,6 +55,10 @@ To as(From value) {
 
 inline Floats splat(float value) {
   return value - Floats{};
+}
+
+inline Shorts repeat_word(std::uint32_t word) {
+  return as<Shorts>(word + Words{});
 }
 
 #if defined(TROUPE_AVX2)
@@ -77,9 +87,25 @@ inline Shorts add_byte_products(Shorts weights, Shorts inputs, Shorts sum) {
   return sum;
 }
 
-/// The sum of each word's two signed halves.
+/// The sum of each word's two signed halves, each times its factor.
+inline Ints weigh_halves(Shorts sums, Shorts factors) {
+  return as<Ints>(_mm256_madd_epi16(as<__m256i>(sums), as<__m256i>(factors)));
+}
+
 inline Ints add_halves(Shorts sums) {
-  return as<Ints>(_mm256_madd_epi16(as<__m256i>(sums), _mm256_set1_epi16(1)));
+  return weigh_halves(sums, repeat_word(0x00010001));
+}
+
+/// Adds to each word its four products.
+inline Ints add_byte_products(Shorts weights, Shorts inputs, Ints sum) {
+  sum += add_halves(as<Shorts>(_mm256_maddubs_epi16(as<__m256i>(weights), as<__m256i>(inputs))));
+  asm("" : "+x"(sum));
+  return sum;
+}
+
+/// Replaces each byte, which is below 16, by that entry of a table that repeats every 16 bytes.
+inline Shorts look_up(Bytes table, Shorts indices) {
+  return as<Shorts>(_mm256_shuffle_epi8(as<__m256i>(table), as<__m256i>(indices)));
 }
 
 #else
@@ -96,6 +122,10 @@ inline Floats widen_f16(Halves bits) {
 
 inline Halves narrow_f16(Floats values) {
   return as<Halves>(vcvt_f16_f32(values));
+}
+
+inline Shorts look_up(Bytes table, Shorts indices) {
+  return as<Shorts>(vqtbl1q_u8(as<uint8x16_t>(table), as<uint8x16_t>(indices)));
 }
 
 #else
@@ -117,6 +147,12 @@ inline Halves narrow_f16(Floats values) {
   return Halves{to_f16(values[0]), to_f16(values[1]), to_f16(values[2]), to_f16(values[3])};
 }
 
+[[gnu::noinline]] inline Shorts look_up(Bytes table, Shorts indices) {
+  auto bytes = as<Bytes>(indices);
+  for (unsigned i = 0; i < sizeof bytes; ++i) bytes[i] = table[bytes[i]];
+  return as<Shorts>(bytes);
+}
+
 #endif
 
 inline Floats widen_bf16(Halves bits) {
@@ -124,9 +160,8 @@ inline Floats widen_bf16(Halves bits) {
 }
 
 inline Shorts add_byte_products(Shorts weights, Shorts inputs, Shorts sum) {
-  using Signed = std::int16_t __attribute__((vector_size(4 * lanes)));
-  const auto low = as<Shorts>(as<Signed>(inputs << 8) >> 8);
-  const auto high = as<Shorts>(as<Signed>(inputs) >> 8);
+  const auto low = as<Shorts>(as<SignedShorts>(inputs << 8) >> 8);
+  const auto high = as<Shorts>(as<SignedShorts>(inputs) >> 8);
   return sum + (weights & 255) * low + (weights >> 8) * high;
 }
 
@@ -134,7 +169,18 @@ inline Ints add_halves(Shorts sums) {
   return (as<Ints>(as<Words>(sums) << 16) >> 16) + (as<Ints>(sums) >> 16);
 }
 
+inline Ints weigh_halves(Shorts sums, Shorts factors) {
+  const auto low = [](Shorts pairs) { return as<Ints>(as<Words>(pairs) << 16) >> 16; };
+  return low(sums) * low(factors) + (as<Ints>(sums) >> 16) * (as<Ints>(factors) >> 16);
+}
+
+inline Ints add_byte_products(Shorts weights, Shorts inputs, Ints sum) {
+  return sum + add_halves(add_byte_products(weights, inputs, Shorts{}));
+}
+
 #endif
+
+void multiply_groups(const Scheme& scheme, const Product& product);
 
 extern const ProductKernels product_kernels;
 extern const AttentionKernels attention_kernels;
