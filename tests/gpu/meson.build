@@ -6,5 +6,5 @@ gpu_tests = executable('gpu-tests', 'support.cpp', 'tiny_model.cpp', 'backend_te
   'host_test.cpp', 'loading_test.cpp', 'operations_test.cpp', 'transformers_test.cpp',
   'tiny_gguf.cpp', 'config_test.cpp', 'layer_operations_test.cpp',
   dependencies: [test_dep, gpu_dep], override_options: test_options)
-test('gpu', gpu_tests, args: '~[real]', suite: 'unit', timeout: 300)
+test('gpu', gpu_tests, args: '~[real]~[.]', suite: 'unit', timeout: 300)
 test('gpu-real-weights', gpu_tests, args: '[real]', suite: ['unit', 'heavy'], timeout: 600)
