@@ -34,12 +34,18 @@ PackedMatrix::PackedMatrix(const MatrixSource& source, Quant quant, const Kernel
   plan_pieces(rows, quant);
   data_ = arena.allocate(bytes_);
   std::vector<PackingScratch> scratch(pool.size());
-  pool.run(static_cast<int>(pieces_.size()), [&](int index, int thread) {
-    const Piece& piece = pieces_[index];
-    SourceRow own[panel_rows];
-    std::copy_n(&rows[piece.first_row], piece.row_count, own + piece.first_row % panel_rows);
-    piece.format.pack(kernels_, own, columns_, scratch[thread], data_.get() + piece.offset);
-  });
+  // In batches, so that a large matrix is never in memory twice.
+  constexpr int batch_weights = 8 << 20;
+  const int batch = std::max(pool.size(), batch_weights / panel_rows / columns_);
+  for (int first = 0; first < std::ssize(pieces_); first += batch) {
+    pool.run(std::min(batch, static_cast<int>(pieces_.size()) - first), [&](int index, int thread) {
+      const Piece& piece = pieces_[first + index];
+      SourceRow own[panel_rows];
+      std::copy_n(&rows[piece.first_row], piece.row_count, own + piece.first_row % panel_rows);
+      piece.format.pack(kernels_, own, columns_, scratch[thread], data_.get() + piece.offset);
+    });
+    for (const Tensor& part : parts) part.drop_pages();
+  }
 }
 
 int PackedMatrix::packed_row(int part, int first_row, int row) const {
