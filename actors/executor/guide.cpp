@@ -109,7 +109,7 @@ void Guide::follow_pick(SamplerState& sampler, RowResult& result) {
   }
   // It accepts what its mask allows. Should a client's grammar ever show otherwise, only that
   // request may suffer.
-  if (!matcher_.accept(picked.token)) return result.fail(Fault::unspellable);
+  if (!matcher_.accept(picked.token)) return result.fail(Fault::matcher_failed);
   may_force_more_ = true;
 }
 

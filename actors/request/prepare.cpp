@@ -214,8 +214,8 @@ RequestError describe_fault(Fault fault, const std::string& field) {
                      "grammar_unspellable");
     case Fault::mask_too_large:
       return invalid(field,
-                     "Finding the tokens that the grammar allows takes more memory than the server "
-                     "keeps for that. Make it simpler, or raise --grammar-cache-mb.",
+                     "Finding the tokens that the grammar allows takes more work or memory than the "
+                     "server gives it. Make it less ambiguous, or raise --grammar-cache-mb.",
                      "grammar_too_large");
     case Fault::matcher_failed:
       return {RequestError::Kind::internal, "generation_failed",
