@@ -6,13 +6,17 @@ if host_machine.cpu_family() == 'x86_64'
   kernel_sets += {'avx2': ['-DTROUPE_AVX2', '-mavx2', '-mfma', '-mf16c']}
 endif
 kernel_libs = []
+# With sanitizers, unrolling every weight format's tiles would take minutes.
+formats_level = get_option('b_sanitize') == 'none' ? '3' : '1'
 foreach name, flags : kernel_sets
+  kernel_args = ['-DTROUPE_ISA=' + name, '-fno-math-errno', flags]
   kernel_libs += static_library('kernels-' + name,
     'cpu/kernels/attention.cpp', 'cpu/kernels/products.cpp', 'cpu/kernels/rows.cpp',
-    'cpu/kernels/group_products.cpp',
-    cpp_args: ['-DTROUPE_ISA=' + name, '-fno-math-errno', flags],
-    dependencies: common_dep,
+    cpp_args: kernel_args, dependencies: common_dep,
     override_options: ['optimization=3', 'unity=off'])
+  kernel_libs += static_library('group-kernels-' + name, 'cpu/kernels/group_products.cpp',
+    cpp_args: kernel_args, dependencies: common_dep,
+    override_options: ['optimization=' + formats_level, 'unity=off'])
 endforeach
 kernel_libs += static_library('packing',
   'cpu/group_layout.cpp', 'cpu/packed_matrix.cpp', 'cpu/panel_format.cpp',

@@ -213,10 +213,11 @@ RequestError describe_fault(Fault fault, const std::string& field) {
                      "The grammar needs text that no token of this model's vocabulary spells.",
                      "grammar_unspellable");
     case Fault::mask_too_large:
-      return invalid(field,
-                     "Finding the tokens that the grammar allows takes more work or memory than the "
-                     "server gives it. Make it less ambiguous, or raise --grammar-cache-mb.",
-                     "grammar_too_large");
+      return invalid(
+          field,
+          "Finding the tokens that the grammar allows takes more work or memory than the "
+          "server gives it. Make it less ambiguous, or raise --grammar-cache-mb.",
+          "grammar_too_large");
     case Fault::matcher_failed:
       return {RequestError::Kind::internal, "generation_failed",
               "The server failed to follow the grammar."};

@@ -100,6 +100,14 @@ std::string first_field(const Constraint& constraint) {
   return field;
 }
 
+Refusal as_sentence(const Refusal& cause, const Constraint& constraint) {
+  const std::string field = cause.field.empty() ? first_field(constraint) : cause.field;
+  const std::string subject = field.empty() ? "the constraint" : "'" + field + "'";
+  Refusal refusal(fmt::format("Cannot enforce {}: {}.", subject, cause.what()));
+  refusal.field = field;
+  return refusal;
+}
+
 }  // namespace
 
 std::shared_ptr<const Grammar> compile(const Constraint& constraint,
@@ -118,12 +126,7 @@ std::shared_ptr<const Grammar> compile(const Constraint& constraint,
     }
     return grammar;
   } catch (const Refusal& cause) {
-    const std::string field = cause.field.empty() ? first_field(constraint) : cause.field;
-    Refusal refusal(fmt::format("Cannot enforce {}: {}.",
-                                field.empty() ? "the constraint" : "'" + field + "'",
-                                cause.what()));
-    refusal.field = field;
-    throw refusal;
+    throw as_sentence(cause, constraint);
   }
 }
 

@@ -216,7 +216,7 @@ TextLexer::Need TextLexer::need(LexState state, const LengthTable& table) {
 
 TextLexer::Need TextLexer::need_when_open(const LengthTable& table) {
   if (!need_when_open_) {
-    need_when_open_.emplace();
+    need_when_open_ = Need();
     for (const std::uint32_t state : subsets_.open_states()) {
       need_when_open_->include({table.shortest(state), table.stretches(state)});
     }
