@@ -143,8 +143,7 @@ Model load_model(const std::filesystem::path& path, const BackendOptions& option
                  const std::string& chat_template) {
   auto text = std::async(std::launch::async, load_text_model, path, chat_template);
   Model model{.name = path.string(), .root = path.string()};
-  model.backend = load_backend(path, options);
-  model.text = text.get();
+  model.backend = load_backend(path, options, [&] { model.text = text.get(); });
   const int vocab_size = model.backend->capacity().vocab_size;
   std::erase_if(model.text.stop_ids, [&](TokenId id) { return id >= vocab_size; });
   return model;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -22,7 +23,9 @@ struct BackendOptions {
 };
 
 /// Loads a folder or a GGUF. Throws std::runtime_error with one line: the file, and the remedy.
+/// `before_weights` runs once the headers have passed, and may throw to spare the slow part.
 std::unique_ptr<Backend> load_backend(const std::filesystem::path& path,
-                                      const BackendOptions& options);
+                                      const BackendOptions& options,
+                                      const std::function<void()>& before_weights = {});
 
 }  // namespace troupe

@@ -68,6 +68,7 @@ class WeightLoader {
         root_(find_root()) {}
 
   Weights load() {
+    refuse_spare_layers();
     Weights weights;
     // The largest tensors go first, while little else is in memory beside their mapped source.
     load_embedding_and_head(weights);
@@ -89,6 +90,17 @@ class WeightLoader {
       if (checkpoint_.contains(fmt::format("{}{}.weight", root, names_.final_norm))) return root;
     }
     return std::string(names_.root);
+  }
+
+  /// Without its last layers, a model writes gibberish.
+  void refuse_spare_layers() const {
+    const std::string spare = fmt::format("{}{}.{}.", root_, names_.layers, config_.layer_count);
+    for (const auto& [name, record] : checkpoint_.records()) {
+      if (!name.starts_with(spare)) continue;
+      fail_file(checkpoint_.path(),
+                fmt::format("it holds {}, but the model declares {} layers; {}", name,
+                            config_.layer_count, checkpoint_.mismatch_remedy()));
+    }
   }
 
   Tensor matrix(const std::string& name, int rows, int columns) const {

@@ -34,6 +34,8 @@ class Checkpoint {
   const json::Value& metadata() const { return metadata_; }
 
   const TensorRecords& records() const { return records_; }
+  /// For a config that does not fit the tensors.
+  std::string_view mismatch_remedy() const;
   bool contains(const std::string& name) const { return records_.contains(name); }
 
   // These three read nothing. A shape is outermost first: [experts, rows, columns].
@@ -52,7 +54,6 @@ class Checkpoint {
 
  private:
   const TensorRecord& find(const std::string& name) const;
-  std::string_view mismatch_remedy() const;
 
   std::string_view format_;
   std::filesystem::path listing_;

@@ -34,7 +34,8 @@ constexpr std::string_view gguf_only_values =
 json::Value own_settings(const ConfigFields& metadata, const std::string& prefix) {
   json::Object settings;
   for (const auto& [key, value] : metadata.members()) {
-    if (key.starts_with(prefix)) settings.emplace_back(key.substr(prefix.size()), value);
+    const bool is_off = key.ends_with("_softcapping") && value == 0.0;
+    if (key.starts_with(prefix) && !is_off) settings.emplace_back(key.substr(prefix.size()), value);
   }
   return settings;
 }
@@ -178,6 +179,10 @@ ScaledRope read_gguf_rope(const ConfigFields& fields, const Checkpoint& checkpoi
 void read_gguf_ropes(const ConfigFields& fields, const Checkpoint& checkpoint,
                      std::string_view flag, ModelConfig& config) {
   const Family& family = *config.family;
+  // Ollama's own engine knows Gemma 3's RoPE by heart, so its files leave it out.
+  if (family.windows == Windows::patterned && !fields.has("rope.freq_base")) {
+    throw std::runtime_error("it does not record its RoPE; use a file from llama.cpp's converter");
+  }
   const int head_dim = config.heads.head_dim;
   RopeBase base{.theta = fields.positive("rope.freq_base", 10000),
                 .dims = family.names.positions.empty()

@@ -6,12 +6,14 @@
 namespace troupe {
 namespace {
 
+constexpr std::string_view is_adapter = "it is a LoRA adapter; use a model that has it merged in";
+
 ModelConfig read_gguf_config(const Checkpoint& checkpoint, std::string_view rope_scaling) {
   if (checkpoint.records().empty()) {
     fail_file(checkpoint.path(), "it holds only a vocabulary; use a GGUF file with weights");
   }
   if (checkpoint.metadata()["general.type"] == "adapter") {
-    fail_file(checkpoint.path(), "it is a LoRA adapter; use a model that has it merged in");
+    fail_file(checkpoint.path(), is_adapter);
   }
   try {
     return config_from_gguf(checkpoint.metadata(), checkpoint, rope_scaling);
@@ -30,6 +32,8 @@ ModelHeaders read_model_headers(const std::filesystem::path& path, std::string_v
     ModelConfig config = read_gguf_config(checkpoint, rope_scaling);
     return {std::move(checkpoint), std::move(config)};
   }
+  if (!exists(path / "config.json") && exists(path / "adapter_config.json"))
+    fail_file(path, is_adapter);
   // The config goes first: it says best why a model is unsupported.
   ModelConfig config = read_config(path / "config.json", rope_scaling);
   return {Checkpoint(path), std::move(config)};

@@ -182,3 +182,24 @@ def test_settings_with_a_bom_crlf_infinity_and_nan_load(tmp_path):
     with serve(tmp_path) as running:
         running.post("/v1/completions", prompt="abc", max_tokens=1).ok()
         running.post("/v1/completions", prompt="abc", unknown=float("inf")).error(400)
+
+
+def test_spare_layers_are_refused(tmp_path):
+    error = start_error(tiny_gguf(tmp_path / "a.gguf", **{"llama.block_count": 1}))
+    assert "blk.1." in error and "declares 1 layers" in error
+
+
+def test_an_adapter_is_named(tmp_path):
+    (tmp_path / "adapter_config.json").write_text("{}")
+    assert "LoRA adapter" in start_error(tmp_path)
+
+
+def test_turn_markers_typed_as_ordinary_pieces_stay_whole(tmp_path):
+    tokens = synthetic.gguf_metadata(TINY)["tokenizer.ggml.tokens"]
+    changes = {
+        "tokenizer.ggml.tokens": [*tokens[:-1], "<|im_start|>"],
+        "tokenizer.ggml.token_type": [1] * len(tokens),
+        "llama.final_logit_softcapping": 0.0,  # Which means none.
+    }
+    with serve(tiny_gguf(tmp_path / "a.gguf", **changes)) as loaded:
+        assert loaded.post("/tokenize", prompt="<|im_start|>").ok()["tokens"] == [len(tokens) - 1]

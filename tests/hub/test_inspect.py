@@ -111,3 +111,13 @@ def test_an_error_names_the_file_on_the_hub(troupe, hub):
     result = inspect(troupe, MODEL)
     assert result.returncode == 1
     assert result.stderr.startswith(f'troupe: {MODEL}/config.json: model_type is "mamba"')
+
+
+def test_the_remedy_leaves_room_for_the_context(troupe, tmp_path):
+    shape = Shape(1000, 8192, 32768, 64, 8, 512, 2**16)
+    tensors = synthetic.tensors_of(shape, "Q4_0")
+    path = synthetic.write_gguf(tmp_path / "a.gguf", synthetic.gguf_metadata(shape), tensors, True)
+    short, long = (describe(troupe, path, "--kv-cache-tokens", n) for n in ("1024", "65536"))
+    short_gb, long_gb = (float(re.search(r"free (\S+) GB", m["remedy"])[1]) for m in (short, long))
+    kv_bytes_per_token = 1000 * 2 * 8 * 128 * 2
+    assert long_gb - short_gb == pytest.approx((65536 - 1024) * kv_bytes_per_token / 1e9, rel=0.05)

@@ -16,6 +16,12 @@ namespace {
 constexpr std::array usual_end_tokens{"<|im_end|>",    "<|eot_id|>",      "<|eom_id|>",   "<|end|>",
                                       "<end_of_turn>", "<|end_of_text|>", "<|endoftext|>"};
 
+/// Some converters type these as ordinary pieces, and a chat template's would then be plain text.
+bool marks_turns(std::string_view spelling) {
+  return spelling == "<start_of_turn>" || spelling == "<|im_start|>" ||
+         std::ranges::count(usual_end_tokens, spelling) > 0;
+}
+
 /// Null when the key is absent.
 const json::Array* list_for_tokens(const json::Value& metadata, std::string_view key,
                                    std::size_t tokens) {
@@ -39,6 +45,10 @@ std::vector<Piece> gguf_pieces(const json::Value& metadata) {
       if (scores != nullptr) piece.score = (*scores)[id].as_number();
       if (types != nullptr) piece.type = piece_type((*types)[id].as_integer());
     });
+    if (piece.type == PieceType::normal && piece.spelling.starts_with('<') &&
+        marks_turns(piece.spelling)) {
+      piece.type = PieceType::control;
+    }
     // Converters fill the embedding's spare rows with these, of whatever type.
     if (piece.spelling.starts_with("[PAD") && piece.spelling == fmt::format("[PAD{}]", id)) {
       piece.type = PieceType::unused;
@@ -63,7 +73,8 @@ void use_gguf_pieces(const json::Value& metadata, Recipe& recipe) {
   recipe.model.alphabet = Alphabet::characters;
   recipe.model.fuse_unknown = true;
   recipe.model.byte_fallback = true;
-  const bool adds_space = bool_field(metadata, "tokenizer.ggml.add_space_prefix", true);
+  const bool adds_space = bool_field(metadata, "tokenizer.ggml.add_space_prefix",
+                                     metadata["general.architecture"] != "gemma3");
   recipe.normalizer = Normalizer(PieceNormalizer{
       .prefix = adds_space ? PrefixSpace::always : PrefixSpace::never,
       .squeeze_spaces = bool_field(metadata, "tokenizer.ggml.remove_extra_whitespaces")});
