@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "gpu/sampling/sample_job.hpp"
@@ -18,7 +20,8 @@ struct Capacity {
   int page_count = 0;       // Pages are numbered from 0.
   int max_positions = 0;    // No row reaches past this.
   int max_step_tokens = 0;  // Over all rows of a step.
-  int steps_in_flight = 1;
+  int steps_in_flight = 1;  // With 2, `forward` and `start_sampling` only queue their work.
+  int max_rows = 65536;     // Of a step.
 };
 
 /// For the start-up report and for notes.
@@ -31,6 +34,7 @@ struct DeviceReport {
   std::int64_t kv_bytes_per_token = 0;
   double read_bytes_per_second = 0;  // Measured at start-up; 0 when unknown.
   std::vector<std::string> warnings;
+  std::string why_no_gpu;  // When the device was left to Troupe, and it took the CPU.
 };
 
 /// Consecutive tokens of one sequence. Position p lives in page `pages[p / page_tokens]`.
@@ -39,6 +43,9 @@ struct ForwardRow {
   int first_position = 0;
   std::span<const PageId> pages;
   int output_count = 0;  // The last this many tokens give an output that `sample` can use.
+  /// With two steps in flight: the row's one token is a placeholder for the pick of this job of the
+  /// last `start_sampling`, whose results may still be on their way.
+  std::optional<int> picked_by;
 };
 
 /// A model on a device, driven a whole step at a time by one thread.
@@ -54,6 +61,14 @@ class Backend {
 
   /// Runs the output head on outputs of the last `forward`; one result for each job.
   virtual std::vector<SampleResult> sample(std::span<const SampleJob> jobs) = 0;
+
+  /// `sample` in two halves, between which one `forward` may come. The jobs need not outlive the
+  /// first. The second waits until the device has done the step, even if it had no jobs.
+  virtual void start_sampling(std::span<const SampleJob> jobs) { samples_ = sample(jobs); }
+  virtual std::vector<SampleResult> finish_sampling() { return std::exchange(samples_, {}); }
+
+ private:
+  std::vector<SampleResult> samples_;
 };
 
 }  // namespace troupe

@@ -13,6 +13,8 @@ namespace troupe {
 /// The CPU's kernels. The slower ones are for tests and for ruling out a fault in the fastest.
 enum class KernelChoice { fastest, portable, reference };
 
+enum class DeviceChoice { automatic, cpu, cuda };
+
 struct BackendOptions {
   Quant quant = Quant::none;
   int threads = 0;          // 0: one for each usable core.
@@ -20,6 +22,10 @@ struct BackendOptions {
   int kv_cache_tokens = 0;  // 0: chosen from the context length and the free memory.
   KernelChoice kernels = KernelChoice::fastest;
   std::string rope_scaling;  // A JSON object that replaces the model's own; or empty.
+  DeviceChoice device = DeviceChoice::automatic;
+  double gpu_memory_utilization = 0.9;  // The share of the card's memory that Troupe may fill.
+  int max_step_tokens = 0;              // 0: the device's own.
+  KvType kv_type = KvType::f16;
 };
 
 /// Loads a folder or a GGUF. Throws std::runtime_error with one line: the file, and the remedy.

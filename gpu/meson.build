@@ -1,4 +1,5 @@
 subdir('sampling')
+subdir('cuda')
 
 # One source, compiled for each instruction set. Level 3 unrolls the tiles into registers.
 kernel_sets = {'portable': []}

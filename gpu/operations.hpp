@@ -19,11 +19,15 @@ inline constexpr int page_tokens = 16;
 /// Memory of the operation set that made it. The decoder never reads through the pointer.
 using Buffer = std::shared_ptr<float>;
 
+class Matrix;
+
 /// A dense [tokens][width] view of a buffer.
 struct Activations {
   float* data = nullptr;
   int tokens = 0;
   int width = 0;
+  /// Set when nothing but this matrix reads the values, so that they may be kept in its own format.
+  const Matrix* feeds = nullptr;
 
   float* token(int index) const { return data + static_cast<std::ptrdiff_t>(index) * width; }
 };
@@ -87,9 +91,10 @@ struct KvShape {
   int layer_count = 0;
   HeadShape heads;
   int page_count = 0;
+  KvType type = KvType::f16;
 };
 
-/// F16 keys and values in the layout of the operation set that made it.
+/// Keys and values in the layout of the operation set that made it.
 class KvCache {
  public:
   virtual ~KvCache() = default;
@@ -117,7 +122,14 @@ class Operations {
   virtual std::unique_ptr<Matrix> load_matrix(const MatrixSource& source, Quant quant) = 0;
   virtual std::unique_ptr<KvCache> make_cache(const KvShape& shape) = 0;
 
-  /// out[i] = table[ids[i]]
+  /// Once, when their matrices are loaded.
+  virtual void prepare_experts(const Experts& /*experts*/) {}
+
+  /// For checks: copies to or from the set's memory, after all earlier operations.
+  virtual void write(std::span<const std::byte> from, void* to) = 0;
+  virtual void read(const void* from, std::span<std::byte> to) = 0;
+
+  /// out[i] = table[ids[i]]. Where the device samples, ~j stands for the last pick of job j.
   virtual void embed(const Matrix& table, std::span<const TokenId> ids, Activations out) = 0;
 
   /// sum[i] += table[ids[i]]

@@ -10,6 +10,9 @@ namespace troupe {
 /// that `q8` also rounds Q8_0 to its own format, which is as large and multiplies faster.
 enum class Quant { none, q8, q4 };
 
+/// How keys and values are kept.
+enum class KvType { f16, q8 };
+
 /// For the embedding table and the output head, which four bits would spoil.
 constexpr Quant sensitive_quant(Quant quant) {
   return quant == Quant::q4 ? Quant::q8 : quant;

@@ -213,6 +213,7 @@ class WeightLoader {
       const MatrixSource down{{expert(prefix, names_.expert_down, i, width, inner)}};
       experts.mlps.push_back({load(up, quant_), load(down, quant_)});
     }
+    if (operations_ != nullptr) operations_->prepare_experts(experts);
     return experts;
   }
 

@@ -20,6 +20,14 @@ class HostOperations : public Operations {
     return buffer;
   }
 
+  void write(std::span<const std::byte> from, void* to) final {
+    std::ranges::copy(from, static_cast<std::byte*>(to));
+  }
+
+  void read(const void* from, std::span<std::byte> to) final {
+    std::copy_n(static_cast<const std::byte*>(from), to.size(), to.data());
+  }
+
   void gather(Activations in, std::span<const int> picks, Activations out) final {
     for (int i = 0; i < out.tokens; ++i) std::copy_n(in.token(picks[i]), in.width, out.token(i));
   }

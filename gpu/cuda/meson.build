@@ -1,0 +1,8 @@
+# tests/cuda builds the same files for the host emulation.
+cuda_sources = files(
+  'device.cpp', 'memory.cpp', 'stream.cpp',
+)
+
+# Each is kernels/NAME.cu.
+cuda_kernels = [
+]

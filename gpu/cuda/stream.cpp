@@ -1,0 +1,180 @@
+#include "gpu/cuda/stream.hpp"
+
+#include <cuda_runtime_api.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "gpu/cuda/device.hpp"
+
+namespace troupe::cuda {
+namespace {
+
+constexpr std::size_t staging_alignment = 16;
+constexpr int usual_shared_bytes = 48 << 10;  // A kernel has to ask for more.
+
+std::size_t staged_size(std::size_t bytes) {
+  return (bytes + staging_alignment - 1) / staging_alignment * staging_alignment;
+}
+
+}  // namespace
+
+Event::Event() {
+  cudaEvent_t event = nullptr;
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
+  event_ = {event, cudaEventDestroy};
+}
+
+void Event::record(CUstream_st* stream) {
+  check(cudaEventRecord(event_.get(), stream), "queueing a step");
+}
+
+void Event::wait() const {
+  check(cudaEventSynchronize(event_.get()), "running a step");
+}
+
+Stream::Stream(std::size_t staging_bytes)
+    : staging_bytes_(staged_size(staging_bytes)), staged_(allocate_device(2 * staging_bytes_)) {
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
+  stream_ = {stream, cudaStreamDestroy};
+  for (Slot& slot : slots_) slot.memory = allocate_pinned(2 * staging_bytes_);
+}
+
+Stream::~Stream() {
+  cudaStreamSynchronize(handle());
+}
+
+void Stream::start(const Shape& shape, const void* args, CUstream_st* stream) {
+  void* parameters[] = {const_cast<void*>(args)};
+  check(cudaLaunchKernel(shape.entry, dim3(shape.grid.x, shape.grid.y, shape.grid.z),
+                         dim3(shape.threads), parameters, shape.shared_bytes, stream),
+        "launching a kernel");
+}
+
+void Stream::allow_shared_memory(const void* entry, int bytes) {
+  if (bytes <= usual_shared_bytes || !large_kernels_.insert(entry).second) return;
+  check(cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
+        "granting a kernel its shared memory");
+}
+
+std::size_t Stream::staging_room() const {
+  return staging_bytes_ - std::max(fixed_bytes_, loose_bytes_);
+}
+
+const void* Stream::stage_bytes(std::span<const std::byte> bytes, bool is_fixed) {
+  const std::size_t size = staged_size(bytes.size());
+  if ((is_fixed ? fixed_bytes_ : loose_bytes_) + size > staging_bytes_) {
+    throw std::logic_error("a step has more data than the GPU's staging buffer holds");
+  }
+  if (fixed_bytes_ + loose_bytes_ == 0) slots_[slot_].copied.wait();
+  const std::size_t offset =
+      is_fixed ? staging_bytes_ - fixed_bytes_ - size : staging_bytes_ + loose_bytes_;
+  (is_fixed ? fixed_bytes_ : loose_bytes_) += size;
+  std::ranges::copy(bytes, slots_[slot_].memory.get() + offset);
+  return staged_.get() + offset;
+}
+
+// The stream's order keeps this from overwriting what the batch before still reads.
+void Stream::send_staged() {
+  if (fixed_bytes_ + loose_bytes_ == 0) return;
+  Slot& slot = slots_[slot_];
+  const std::size_t first = staging_bytes_ - fixed_bytes_;
+  check(cudaMemcpyAsync(staged_.get() + first, slot.memory.get() + first,
+                        fixed_bytes_ + loose_bytes_, cudaMemcpyHostToDevice, handle()),
+        "queueing a step");
+  slot.copied.record(handle());
+  slot_ = (slot_ + 1) % slots_.size();
+}
+
+std::int64_t Stream::run_commands() {
+  std::int64_t count = 0;
+  for (std::size_t offset = 0; offset < commands_.size(); ++count) {
+    Runner runner = nullptr;
+    std::memcpy(&runner, &commands_[offset], sizeof runner);
+    offset += runner(&commands_[offset], handle());
+  }
+  return count;
+}
+
+void Stream::submit() {
+  try {
+    send_staged();
+    if (const auto graph = graphs_.find(commands_); graph != graphs_.end()) {
+      check(cudaGraphLaunch(graph->second.get(), handle()), "launching a graph");
+      ++counts_.replays;
+    } else {
+      counts_.launches += run_commands();
+    }
+  } catch (...) {
+    discard();
+    throw;
+  }
+  discard();
+}
+
+void Stream::submit_and_capture() {
+  // Running it first lets the libraries load their kernels outside the capture.
+  const std::string commands = commands_;
+  wait();
+  if (commands.empty() || graphs_.contains(commands)) return;
+  commands_ = commands;
+  cudaGraph_t graph = nullptr;
+  check(cudaStreamBeginCapture(handle(), cudaStreamCaptureModeThreadLocal), "capturing a graph");
+  try {
+    run_commands();
+  } catch (...) {
+    if (cudaStreamEndCapture(handle(), &graph) == cudaSuccess) cudaGraphDestroy(graph);
+    discard();
+    throw;
+  }
+  discard();
+  check(cudaStreamEndCapture(handle(), &graph), "capturing a graph");
+  cudaGraphExec_t ready = nullptr;
+  const cudaError_t status = cudaGraphInstantiateWithFlags(&ready, graph, 0);
+  cudaGraphDestroy(graph);
+  check(status, "preparing a graph");
+  graphs_[commands] = {ready, cudaGraphExecDestroy};
+  check(cudaGraphUpload(ready, handle()), "preparing a graph");
+}
+
+void Stream::discard() {
+  commands_.clear();
+  fixed_bytes_ = loose_bytes_ = 0;
+  ++batch_number_;
+}
+
+void Stream::forget_graphs() {
+  wait();
+  graphs_.clear();
+}
+
+void Stream::wait() {
+  submit();
+  check(cudaStreamSynchronize(handle()), "running its kernels");
+}
+
+void Stream::upload(std::span<const std::byte> from, void* to) {
+  submit();
+  if (from.empty()) return;
+  check(cudaMemcpyAsync(to, from.data(), from.size(), cudaMemcpyHostToDevice, handle()),
+        "receiving data");
+  wait();
+}
+
+void Stream::download(const void* from, std::span<std::byte> to) {
+  wait();
+  if (to.empty()) return;
+  check(cudaMemcpyAsync(to.data(), from, to.size(), cudaMemcpyDeviceToHost, handle()),
+        "returning data");
+  wait();
+}
+
+void Stream::fill(void* to, std::uint8_t value, std::size_t bytes) {
+  submit();
+  if (bytes == 0) return;
+  check(cudaMemsetAsync(to, value, bytes, handle()), "filling memory");
+  wait();
+}
+
+}  // namespace troupe::cuda
