@@ -4,42 +4,21 @@
 #include <array>
 #include <bit>
 #include <cmath>
-#include <limits>
 #include <numeric>
 
 #include "gpu/sampling/blocks.hpp"
+#include "gpu/sampling/rules.hpp"
 
 namespace troupe {
 namespace {
 
+using sampling::banned_logit;
 using sampling::block_size;
+using sampling::past_all_ids;
 using sampling::Rank;
+using sampling::to_finite_float;
+using sampling::uniform;
 using sampling::Weighting;
-
-constexpr double greedy_below_temperature = 1e-5;
-constexpr double highest_temperature = 1e30;  // Its inverse is still a normal float.
-constexpr double negligible_exponent = -50;   // Far below what a 53-bit draw can hit.
-constexpr float banned_logit = -std::numeric_limits<float>::infinity();
-constexpr TokenId past_all_ids = std::numeric_limits<TokenId>::max();
-
-float to_finite_float(double value) {
-  constexpr double highest = std::numeric_limits<float>::max();
-  return static_cast<float>(std::clamp(value, -highest, highest));
-}
-
-/// SplitMix64's step.
-std::uint64_t mix(std::uint64_t x) {
-  x += 0x9E3779B97F4A7C15;
-  x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9;
-  x = (x ^ (x >> 27)) * 0x94D049BB133111EB;
-  return x ^ (x >> 31);
-}
-
-/// The key's `index`th number in [0, 1).
-double uniform(const RandomKey& key, std::uint64_t index) {
-  const std::uint64_t place = std::uint64_t{key.choice} << 32 | key.position;
-  return static_cast<double>(mix(mix(mix(key.seed) ^ place) ^ index) >> 11) * 0x1p-53;
-}
 
 double total(std::span<const float> weights) {
   return std::accumulate(weights.begin(), weights.end(), 0.0);
@@ -125,17 +104,9 @@ class Sampler {
       originals_.push_back({logits_[token], token});
       logits_[token] = logit;
     };
-    for (const auto [token, bias] : job.bias) {
-      set(token, to_finite_float(double{logits_[token]} + bias));
-    }
-    const SamplingParams& params = job.params;
+    for (const auto [token, bias] : job.bias) set(token, sampling::add_bias(logits_[token], bias));
     for (const auto [token, output_count] : job.seen) {
-      double logit = logits_[token];
-      logit = logit > 0 ? logit / params.repetition_penalty : logit * params.repetition_penalty;
-      if (output_count > 0) {
-        logit -= params.presence_penalty + params.frequency_penalty * output_count;
-      }
-      set(token, to_finite_float(logit));
+      set(token, sampling::penalize(logits_[token], output_count, job.params));
     }
     for (const TokenId token : job.banned) set(token, banned_logit);
   }
@@ -144,7 +115,7 @@ class Sampler {
     const SamplingParams& params = job.params;
     const Rank best = first();
     if (best.logit == banned_logit) return std::nullopt;
-    if (params.temperature < greedy_below_temperature || params.top_k == 1) return best.token;
+    if (sampling::is_greedy(params)) return best.token;
 
     Weighting weighting = weigh(best.logit, params.temperature, params.min_p);
     if (params.top_k > 0 && static_cast<std::size_t>(params.top_k) < logits_.size()) {
@@ -167,11 +138,8 @@ class Sampler {
   }
 
   static Weighting weigh(float peak, double temperature, double min_p) {
-    temperature = std::min(temperature, highest_temperature);
-    const double exponent = std::clamp(std::log(min_p), negligible_exponent, 0.0);
-    return {.peak = peak,
-            .scale = static_cast<float>(1 / temperature),
-            .cut = {to_finite_float(peak + temperature * exponent), past_all_ids}};
+    const auto [scale, reach] = sampling::temper(temperature, min_p);
+    return {.peak = peak, .scale = scale, .cut = {to_finite_float(peak + reach), past_all_ids}};
   }
 
   /// Fills `masses_` and returns their total.
