@@ -56,6 +56,14 @@ void add_memory_flags(CLI::App& app, BackendOptions& backend) {
 void add_engine_flags(CLI::App& app, EngineFlags& flags) {
   app.add_option("MODEL", flags.model, model_help)->capture_default_str();
   add_memory_flags(app, flags.backend);
+  add_choice(
+      app, "--device", flags.backend.device,
+      {{"auto", DeviceChoice::automatic}, {"cpu", DeviceChoice::cpu}, {"cuda", DeviceChoice::cuda}},
+      "Where the model runs; auto takes a GPU whose kernels pass their check");
+  add_number(app, "--gpu-memory-utilization", flags.backend.gpu_memory_utilization, 0.01, 1.0,
+             "The share of the GPU's memory that the weights, the KV cache and a step may fill");
+  add_number(app, "--max-num-batched-tokens", flags.backend.max_step_tokens, 16, 16384,
+             "Tokens in one step (default: 1024 on a CPU, 2048 on a GPU)");
   add_number(app, "--threads", flags.backend.threads, 1, 1024,
              "Compute threads (default: one for each usable core)");
   add_number(app, "--max-num-seqs", flags.engine.max_num_seqs, 1, 65536,

@@ -18,6 +18,7 @@ std::string startup_report(const ModelInfo& model) {
       device.device, device.instruction_set, format_bytes(device.weight_bytes),
       device.weight_format, format_bytes(kv_tokens * device.kv_bytes_per_token), kv_tokens,
       full_requests, full_requests == 1 ? "" : "s", model.max_model_len);
+  if (!device.why_no_gpu.empty()) report += "No GPU:    " + device.why_no_gpu + "\n";
   if (device.read_bytes_per_second > 0 && device.weight_bytes_per_step > 0) {
     report += fmt::format(
         "Memory:    reads {:.1f} GB/s, which allows one stream about {:.0f} tokens/s\n",

@@ -57,11 +57,12 @@ Capacity choose_capacity(const ModelConfig& config, const BackendOptions& option
           tokens, max_positions));
     }
   }
-  return {.vocab_size = config.vocab_size,
-          .page_tokens = page_tokens,
-          .page_count = static_cast<int>((tokens + page_tokens - 1) / page_tokens),
-          .max_positions = max_positions,
-          .max_step_tokens = max_step_tokens};
+  return {
+      .vocab_size = config.vocab_size,
+      .page_tokens = page_tokens,
+      .page_count = static_cast<int>((tokens + page_tokens - 1) / page_tokens),
+      .max_positions = max_positions,
+      .max_step_tokens = options.max_step_tokens > 0 ? options.max_step_tokens : max_step_tokens};
 }
 
 }  // namespace troupe

@@ -19,25 +19,51 @@ bool all_below(std::span<const std::int32_t> numbers, int limit) {
 
 }  // namespace
 
+void check_step(std::span<const ForwardRow> rows, const Capacity& capacity) {
+  std::int64_t tokens = 0;
+  for (const ForwardRow& row : rows) {
+    const std::int64_t end = row.first_position + std::ssize(row.tokens);
+    const std::int64_t pages = (end + page_tokens - 1) / page_tokens;
+    require(row.first_position >= 0 && end <= capacity.max_positions, "a row is past the context");
+    require(pages <= std::ssize(row.pages), "a row has too few pages");
+    require(all_below(row.pages.first(pages), capacity.page_count), "a page is outside the pool");
+    require(all_below(row.tokens, capacity.vocab_size), "a token is outside the vocabulary");
+    require(row.output_count >= 0 && row.output_count <= std::ssize(row.tokens),
+            "a row has more outputs than tokens");
+    require(!row.picked_by || (capacity.steps_in_flight > 1 && row.tokens.size() == 1),
+            "only a device that queues its work knows a pick, and as a row's one token");
+    tokens += std::ssize(row.tokens);
+  }
+  require(tokens <= capacity.max_step_tokens, "too many tokens");
+  require(std::ssize(rows) <= capacity.max_rows, "too many rows");
+}
+
 Decoder::Decoder(ModelConfig config, const Weights& weights, Operations& operations,
-                 const Capacity& capacity)
+                 const Capacity& capacity, int logit_outputs)
     : config_(std::move(config)),
       weights_(weights),
       operations_(operations),
       capacity_(capacity),
-      cache_(operations.make_cache({config_.layer_count, config_.heads, capacity.page_count})) {
-  const std::size_t tokens = std::max(capacity.max_step_tokens, max_logit_outputs);
+      logit_outputs_(logit_outputs) {
+  resize_cache(capacity.page_count);
+  const std::size_t tokens = std::max(capacity.max_step_tokens, logit_outputs);
   hidden_ = operations.allocate(tokens * config_.width);
   normed_ = operations.allocate(tokens * config_.width);
   qkv_ = operations.allocate(tokens * config_.heads.qkv_width());
   attended_ = operations.allocate(tokens * config_.heads.query_width());
   inner_ = operations.allocate(tokens * config_.mlp_width);
   output_hidden_ = operations.allocate(tokens * config_.width);
-  logits_ = operations.allocate(std::size_t{max_logit_outputs} * config_.vocab_size);
+  logits_ = operations.allocate(static_cast<std::size_t>(logit_outputs) * config_.vocab_size);
+}
+
+void Decoder::resize_cache(int page_count) {
+  cache_.reset();
+  cache_ = operations_.make_cache({config_.layer_count, config_.heads, page_count});
+  capacity_.page_count = page_count;
 }
 
 void Decoder::forward(std::span<const ForwardRow> rows) {
-  check(rows);
+  check_step(rows, capacity_);
   const Step step = flatten(rows);
   output_count_ = static_cast<int>(step.output_tokens.size());
   if (step.ids.empty()) return;
@@ -70,7 +96,7 @@ Activations Decoder::store_keys(int layer, const Step& step, Activations hidden)
   const int index = config_.layers[layer].rope;
   const Rope& rope = config_.ropes[index];
   const Rotations rotations{step.rotations[index], rope.dims(), rope.interleaved};
-  const Activations normed{normed_.get(), hidden.tokens, config_.width};
+  const Activations normed{normed_.get(), hidden.tokens, config_.width, weights.qkv.get()};
   const Activations qkv{qkv_.get(), hidden.tokens, config_.heads.qkv_width()};
   operations_.normalize(hidden, weights.attention_norm, normed);
   operations_.project(*weights.qkv, normed, qkv);
@@ -82,9 +108,10 @@ void Decoder::finish_layer(int layer, Activations qkv, std::span<const TokenRun>
                            Activations hidden) {
   const LayerWeights& weights = weights_.layers[layer];
   const AttentionRule rule{config_.score_scale, config_.layers[layer].window};
-  const Activations attended{attended_.get(), hidden.tokens, config_.heads.query_width()};
-  const Activations normed{normed_.get(), hidden.tokens, config_.width};
-  const Activations inner{inner_.get(), hidden.tokens, config_.mlp_width};
+  const Activations attended{attended_.get(), hidden.tokens, config_.heads.query_width(),
+                             weights.attention_out.get()};
+  const Activations normed{normed_.get(), hidden.tokens, config_.width, weights.mlp.up.get()};
+  const Activations inner{inner_.get(), hidden.tokens, config_.mlp_width, weights.mlp.down.get()};
   operations_.attend(qkv, runs, *cache_, layer, rule, attended);
   add_projection(*weights.attention_out, weights.attention_out_norm, attended, hidden);
   operations_.normalize(hidden, weights.mlp_norm, normed);
@@ -105,11 +132,11 @@ void Decoder::add_projection(const Matrix& matrix, const Norm& norm, Activations
 }
 
 Activations Decoder::logits(std::span<const int> outputs, TokenMask wanted) {
-  require(outputs.size() <= max_logit_outputs, "too many outputs at once");
+  require(std::ssize(outputs) <= logit_outputs_, "too many outputs at once");
   require(all_below(outputs, output_count_), "the last forward pass has no such output");
   const auto count = static_cast<int>(outputs.size());
   const Activations picked{hidden_.get(), count, config_.width};
-  const Activations normed{normed_.get(), count, config_.width};
+  const Activations normed{normed_.get(), count, config_.width, weights_.head.get()};
   const Activations logits{logits_.get(), count, config_.vocab_size};
   operations_.gather({output_hidden_.get(), output_count_, config_.width}, outputs, picked);
   operations_.normalize(picked, weights_.final_norm, normed);
@@ -119,22 +146,6 @@ Activations Decoder::logits(std::span<const int> outputs, TokenMask wanted) {
     operations_.project_some(*weights_.head, normed, wanted, logits);
   }
   return logits;
-}
-
-void Decoder::check(std::span<const ForwardRow> rows) const {
-  std::int64_t tokens = 0;
-  for (const ForwardRow& row : rows) {
-    const std::int64_t end = row.first_position + std::ssize(row.tokens);
-    const std::int64_t pages = (end + page_tokens - 1) / page_tokens;
-    require(row.first_position >= 0 && end <= capacity_.max_positions, "a row is past the context");
-    require(pages <= std::ssize(row.pages), "a row has too few pages");
-    require(all_below(row.pages.first(pages), capacity_.page_count), "a page is outside the pool");
-    require(all_below(row.tokens, config_.vocab_size), "a token is outside the vocabulary");
-    require(row.output_count >= 0 && row.output_count <= std::ssize(row.tokens),
-            "a row has more outputs than tokens");
-    tokens += std::ssize(row.tokens);
-  }
-  require(tokens <= capacity_.max_step_tokens, "too many tokens");
 }
 
 Decoder::Step Decoder::flatten(std::span<const ForwardRow> rows) const {
@@ -147,7 +158,7 @@ Decoder::Step Decoder::flatten(std::span<const ForwardRow> rows) const {
     step.output_runs.push_back(
         {first + silent, row.output_count, row.first_position + silent, row.pages});
     for (int i = 0; i < count; ++i) {
-      step.ids.push_back(row.tokens[i]);
+      step.ids.push_back(row.picked_by ? ~*row.picked_by : row.tokens[i]);
       step.positions.push_back(row.first_position + i);
       if (i >= silent) step.output_tokens.push_back(first + i);
     }

@@ -11,18 +11,20 @@
 
 namespace troupe {
 
+/// Throws std::invalid_argument for a step that is outside the capacity.
+void check_step(std::span<const ForwardRow> rows, const Capacity& capacity);
+
 /// The transformer, for every family and operation set. It owns the KV cache and the activations.
 class Decoder {
  public:
-  /// The most outputs that one call of `logits` takes.
+  /// The most outputs that one call of `logits` takes, unless the constructor is told.
   static constexpr int max_logit_outputs = 48;
 
   /// `weights` were loaded by `operations`, and both outlive the decoder.
   Decoder(ModelConfig config, const Weights& weights, Operations& operations,
-          const Capacity& capacity);
+          const Capacity& capacity, int logit_outputs = max_logit_outputs);
 
-  /// As `Backend::forward`. Throws std::invalid_argument, before any change, for a step that is
-  /// outside the capacity.
+  /// As `Backend::forward`. It checks the step before any change.
   void forward(std::span<const ForwardRow> rows);
 
   /// [outputs][vocabulary], for outputs of the last `forward`. Valid until the next call.
@@ -30,6 +32,8 @@ class Decoder {
   Activations logits(std::span<const int> outputs, TokenMask wanted = {});
 
   KvCache& cache() { return *cache_; }
+  /// Replaces the cache by an empty one.
+  void resize_cache(int page_count);
 
  private:
   /// A step's rows, flattened.
@@ -42,7 +46,6 @@ class Decoder {
     std::vector<int> output_tokens;
   };
 
-  void check(std::span<const ForwardRow> rows) const;
   Step flatten(std::span<const ForwardRow> rows) const;
   void embed(const Step& step, Activations hidden);
   Activations store_keys(int layer, const Step& step, Activations hidden);
@@ -53,6 +56,7 @@ class Decoder {
   const Weights& weights_;
   Operations& operations_;
   Capacity capacity_;
+  int logit_outputs_;
   std::unique_ptr<KvCache> cache_;
   Buffer hidden_;
   Buffer normed_;

@@ -2,6 +2,8 @@
 
 #include "gpu/cpu/cpu_backend.hpp"
 #include "gpu/cpu/host.hpp"
+#include "gpu/cuda/device.hpp"
+#include "gpu/cuda/load.hpp"
 #include "gpu/footprint.hpp"
 
 namespace troupe {
@@ -10,9 +12,20 @@ std::unique_ptr<Backend> load_backend(const std::filesystem::path& path,
                                       const BackendOptions& options,
                                       const std::function<void()>& before_weights) {
   const ModelHeaders model = read_model_headers(path, options.rope_scaling);
+  std::string why_no_gpu;
+  try {
+    if (options.device != DeviceChoice::cpu) {
+      return cuda::load_backend(model, options, before_weights);
+    }
+  } catch (const cuda::Unusable& reason) {
+    why_no_gpu = reason.what();
+    if (options.device == DeviceChoice::cuda) {
+      throw std::runtime_error("--device cuda cannot be used: " + why_no_gpu);
+    }
+  }
   require_fit(model, options, cpu::free_memory_bytes());
   if (before_weights) before_weights();
-  return std::make_unique<cpu::CpuBackend>(model.checkpoint, model.config, options);
+  return std::make_unique<cpu::CpuBackend>(model.checkpoint, model.config, options, why_no_gpu);
 }
 
 }  // namespace troupe

@@ -1,10 +1,11 @@
 #include "gpu/weights.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>
 #include <initializer_list>
+#include <set>
 #include <string>
 
 namespace troupe {
@@ -287,14 +288,24 @@ std::vector<const Matrix*> Weights::step_matrices() const {
   return matrices;
 }
 
-std::int64_t Weights::bytes() const {
+void Weights::describe(DeviceReport& report) const {
+  std::set<std::string_view> formats;
+  for (const Matrix* matrix : step_matrices()) {
+    // A fused matrix may have several.
+    for (std::string_view rest = matrix->format(); !rest.empty();) {
+      const std::string_view name = rest.substr(0, rest.find('+'));
+      formats.insert(name);
+      rest.remove_prefix(std::min(name.size() + 1, rest.size()));
+    }
+    report.weight_bytes_per_step += std::ssize(matrix->memory());
+  }
+  report.weight_format = fmt::format("{}", fmt::join(formats, "+"));
+
   std::vector<const Matrix*> matrices = {embedding.get()};
   if (head != embedding) matrices.push_back(head.get());
   if (positions) matrices.push_back(positions.get());
   for (const LayerWeights& layer : layers) append_layer(layer, layer.experts.shape.count, matrices);
-  std::int64_t total = 0;
-  for (const Matrix* matrix : matrices) total += std::ssize(matrix->memory());
-  return total;
+  for (const Matrix* matrix : matrices) report.weight_bytes += std::ssize(matrix->memory());
 }
 
 Weights load_weights(const Checkpoint& checkpoint, const ModelConfig& config, Quant quant,

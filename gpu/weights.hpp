@@ -33,8 +33,8 @@ struct Weights {
   /// Those that a step of one token reads whole, in its order; the first experts stand for its own.
   std::vector<const Matrix*> step_matrices() const;
 
-  /// Of all matrices.
-  std::int64_t bytes() const;
+  /// Fills in the report's format and sizes of the weights.
+  void describe(DeviceReport& report) const;
 };
 
 /// What `load_weights` would give its operation set, but for the tensors' data.

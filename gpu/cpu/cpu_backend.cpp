@@ -1,10 +1,9 @@
 #include "gpu/cpu/cpu_backend.hpp"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <chrono>
-#include <set>
 #include <stdexcept>
 
 #include "gpu/capacity.hpp"
@@ -75,8 +74,9 @@ double measure_read_rate(std::span<const Matrix* const> matrices, ThreadPool& po
 }  // namespace
 
 CpuBackend::CpuBackend(const Checkpoint& checkpoint, const ModelConfig& config,
-                       const BackendOptions& options)
-    : pool_(choose_threads(options)),
+                       const BackendOptions& options, const std::string& why_no_gpu)
+    : report_{.why_no_gpu = why_no_gpu},
+      pool_(choose_threads(options)),
       operations_(
           choose_operations(candidates(options.kernels), options.quant, pool_, report_.warnings)),
       weights_(load_weights(checkpoint, config, options.quant, *operations_)),
@@ -87,23 +87,11 @@ CpuBackend::CpuBackend(const Checkpoint& checkpoint, const ModelConfig& config,
 }
 
 void CpuBackend::fill_report(const ModelConfig& config) {
-  const std::vector<const Matrix*> matrices = weights_.step_matrices();
-  std::set<std::string_view> formats;
-  for (const Matrix* matrix : matrices) {
-    // A fused matrix may have several.
-    for (std::string_view rest = matrix->format(); !rest.empty();) {
-      const std::string_view name = rest.substr(0, rest.find('+'));
-      formats.insert(name);
-      rest.remove_prefix(std::min(name.size() + 1, rest.size()));
-    }
-    report_.weight_bytes_per_step += std::ssize(matrix->memory());
-  }
-  report_.weight_bytes = weights_.bytes();
+  weights_.describe(report_);
   report_.device = fmt::format("CPU, {} thread{}", pool_.size(), pool_.size() == 1 ? "" : "s");
   report_.instruction_set = operations_->name();
-  report_.weight_format = fmt::format("{}", fmt::join(formats, "+"));
   report_.kv_bytes_per_token = kv_bytes_per_token(config);
-  report_.read_bytes_per_second = measure_read_rate(matrices, pool_);
+  report_.read_bytes_per_second = measure_read_rate(weights_.step_matrices(), pool_);
 }
 
 std::vector<SampleResult> CpuBackend::sample(std::span<const SampleJob> jobs) {

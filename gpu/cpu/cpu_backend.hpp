@@ -11,8 +11,8 @@ namespace troupe::cpu {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(const Checkpoint& checkpoint, const ModelConfig& config,
-             const BackendOptions& options);
+  CpuBackend(const Checkpoint& checkpoint, const ModelConfig& config, const BackendOptions& options,
+             const std::string& why_no_gpu = {});
 
   Capacity capacity() const override { return capacity_; }
   DeviceReport report() const override { return report_; }
