@@ -20,6 +20,7 @@ struct EngineOptions {
   int max_num_seqs = 64;  // Sequences that hold pages at once.
   int max_queued = 4096;  // Sequences beyond those; more are refused.
   bool prefix_caching = true;
+  bool speculate = true;         // Guess tokens from the text so far, where that saves time.
   double tpot_target_ms = 100;   // Prompts are read in chunks that keep others' steps this short.
   double ttft_target_ms = 2000;  // Only counted against, in the metrics.
   int stream_credit = 256;       // Tokens that a paced choice may run ahead of its reader.

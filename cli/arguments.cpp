@@ -73,6 +73,8 @@ void add_engine_flags(CLI::App& app, EngineFlags& flags) {
   app.add_flag_callback(
       "--no-prefix-caching", [&flags] { flags.engine.prefix_caching = false; },
       "Compute every prompt from its start");
+  add_choice(app, "--speculate", flags.engine.speculate, {{"auto", true}, {"off", false}},
+             "Check guesses from the prompt and the reply so far, where that saves time");
   add_number(app, "--grammar-cache-mb", flags.engine.grammar_cache_mb, 1, 1'000'000,
              "Memory for structured output: half for compiled grammars, half for token masks");
   add_number(app, "--tpot-target-ms", flags.engine.tpot_target_ms, 0.1, 600'000.0,
