@@ -1,23 +1,38 @@
 subdir('sampling')
 subdir('cuda')
 
-# One source, compiled for each instruction set. Level 3 unrolls the tiles into registers.
+# One source, compiled for each instruction set. Level 3 unrolls the tiles into registers. A set
+# with dot products extends another, and compiles only the integer products.
+# tests/gpu/test_instruction_sets.py has the same flags.
 kernel_sets = {'portable': []}
+dot_sets = {}
 if host_machine.cpu_family() == 'x86_64'
-  kernel_sets += {'avx2': ['-DTROUPE_AVX2', '-mavx2', '-mfma', '-mf16c']}
+  avx2 = ['-mavx2', '-mfma', '-mf16c']
+  kernel_sets += {'avx2': ['-DTROUPE_AVX2', avx2]}
+  dot_sets += {
+    'avx_vnni': ['-DTROUPE_BASE_ISA=avx2', '-DTROUPE_AVX2', avx2, '-mavxvnni'],
+    'avx512_vnni': ['-DTROUPE_BASE_ISA=avx2', '-DTROUPE_AVX512', avx2,
+      '-mavx512f', '-mavx512bw', '-mavx512vl', '-mavx512vnni']}
+elif host_machine.cpu_family() == 'aarch64'
+  dot_sets += {'neon_dot': ['-DTROUPE_BASE_ISA=portable', '-march=armv8.2-a+dotprod']}
 endif
 kernel_libs = []
 # With sanitizers, unrolling every weight format's tiles would take minutes.
-formats_level = get_option('b_sanitize') == 'none' ? '3' : '1'
+sanitized = get_option('b_sanitize') != 'none'
 foreach name, flags : kernel_sets
   kernel_args = ['-DTROUPE_ISA=' + name, '-fno-math-errno', flags]
   kernel_libs += static_library('kernels-' + name,
     'cpu/kernels/attention.cpp', 'cpu/kernels/products.cpp', 'cpu/kernels/rows.cpp',
     cpp_args: kernel_args, dependencies: common_dep,
     override_options: ['optimization=3', 'unity=off'])
-  kernel_libs += static_library('group-kernels-' + name, 'cpu/kernels/group_products.cpp',
+  kernel_libs += static_library('integer-kernels-' + name, 'cpu/kernels/integer_products.cpp',
     cpp_args: kernel_args, dependencies: common_dep,
-    override_options: ['optimization=' + formats_level, 'unity=off'])
+    override_options: ['optimization=' + (sanitized ? '1' : '3'), 'unity=off'])
+endforeach
+foreach name, flags : dot_sets
+  kernel_libs += static_library('integer-kernels-' + name, 'cpu/kernels/integer_products.cpp',
+    cpp_args: ['-DTROUPE_ISA=' + name, '-DTROUPE_DOT_PRODUCTS', flags], dependencies: common_dep,
+    override_options: ['optimization=' + (sanitized ? '0' : '3'), 'unity=off'])
 endforeach
 kernel_libs += static_library('packing',
   'cpu/group_layout.cpp', 'cpu/packed_matrix.cpp', 'cpu/panel_format.cpp',
@@ -40,7 +55,7 @@ gpu_lib = static_library('gpu',
   'model/family.cpp', 'model/tensor.cpp',
   'cpu/attention.cpp', 'cpu/choose_operations.cpp', 'cpu/cpu_backend.cpp', 'cpu/host.cpp',
   'cpu/memory.cpp', 'cpu/paged_cache.cpp', 'cpu/reference_operations.cpp', 'cpu/thread_pool.cpp',
-  'cpu/expert_mixer.cpp', 'cpu/vector_operations.cpp', 'model/groups.cpp',
+  'cpu/expert_mixer.cpp', 'cpu/instruction_sets.cpp', 'cpu/vector_operations.cpp', 'model/groups.cpp',
   link_with: [kernel_libs, files_lib, no_cuda_lib],
   dependencies: [json_dep, sampling_dep])
 

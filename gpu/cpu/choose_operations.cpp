@@ -3,22 +3,7 @@
 #include "gpu/cpu/operation_sets.hpp"
 #include "gpu/operation_check.hpp"
 
-#if defined(__x86_64__)
-#include <cpuid.h>
-#endif
-
 namespace troupe::cpu {
-
-std::vector<const Kernels*> supported_kernels() {
-#if defined(__x86_64__)
-  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-  const bool has_f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
-  if (has_f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    return {&avx2::kernels, &portable::kernels};
-  }
-#endif
-  return {&portable::kernels};
-}
 
 std::unique_ptr<Operations> choose_operations(std::span<const Kernels* const> candidates,
                                               Quant quant, ThreadPool& pool,

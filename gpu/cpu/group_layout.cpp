@@ -10,7 +10,8 @@ namespace {
 using Planes = std::array<std::uint32_t, q8_quads>;
 constexpr std::uint32_t each_byte = 0x01010101;
 
-Planes to_quads(const Group& group) {
+Planes to_quads(const Group& group, QuadOrder order) {
+  if (order == QuadOrder::consecutive) return std::bit_cast<Planes>(group.codes);
   using Bytes = std::uint8_t __attribute__((vector_size(16)));
   const auto zip = [](std::array<Bytes, 2> halves) {
     const auto [left, right] = halves;
@@ -36,18 +37,18 @@ Planes to_planes(const Planes& quads) {
 }
 
 template <int Bits>
-void pack_codes(const Group& group, std::byte* words) {
-  const Planes planes = to_planes<Bits>(to_quads(group));
+void pack_codes(const Planes& quads, std::byte* words) {
+  const Planes planes = to_planes<Bits>(quads);
   for (int plane = 0; plane < Bits; ++plane) {
     std::memcpy(words + plane * GroupLayout::plane_bytes, &planes[plane], 4);
   }
 }
 
-int unpack_code(int bits, const std::byte* words, int index) {
-  const int quad = index % q8_quads;
+int unpack_code(int bits, const std::byte* words, int place) {
+  const int quad = place / 4;
   const auto field = [&](int first_plane, int width) {
     const int plane = first_plane + quad * width / 8;
-    const std::byte byte = words[plane * GroupLayout::plane_bytes + index / q8_quads];
+    const std::byte byte = words[plane * GroupLayout::plane_bytes + place % 4];
     return std::to_integer<int>(byte) >> quad * width % 8 & ((1 << width) - 1);
   };
   if (bits == 4 || bits == 8) return field(0, bits);
@@ -56,7 +57,8 @@ int unpack_code(int bits, const std::byte* words, int index) {
 
 }  // namespace
 
-void pack_groups(Scheme scheme, std::span<const Group> groups, int row, std::byte* panel) {
+void pack_groups(Scheme scheme, QuadOrder order, std::span<const Group> groups, int row,
+                 std::byte* panel) {
   const GroupLayout layout(scheme);
   // Counting within a block spares the divisions.
   const Group* group = groups.data();
@@ -72,15 +74,16 @@ void pack_groups(Scheme scheme, std::span<const Group> groups, int row, std::byt
             static_cast<std::byte>(group->factors[which]);
       }
       std::byte* words = block + layout.codes_at + index * layout.code_bytes + 4 * row;
-      if (scheme.bits == 4) pack_codes<4>(*group, words);
-      if (scheme.bits == 5) pack_codes<5>(*group, words);
-      if (scheme.bits == 6) pack_codes<6>(*group, words);
-      if (scheme.bits == 8) pack_codes<8>(*group, words);
+      const Planes quads = to_quads(*group, order);
+      if (scheme.bits == 4) pack_codes<4>(quads, words);
+      if (scheme.bits == 5) pack_codes<5>(quads, words);
+      if (scheme.bits == 6) pack_codes<6>(quads, words);
+      if (scheme.bits == 8) pack_codes<8>(quads, words);
     }
   }
 }
 
-Group unpack_group(Scheme scheme, const std::byte* panel, int row, int index) {
+Group unpack_group(Scheme scheme, QuadOrder order, const std::byte* panel, int row, int index) {
   const GroupLayout layout(scheme);
   Group group{.factors = {1, 1}};
   const std::byte* scale = panel + layout.block(index) + 2 * row;
@@ -92,7 +95,9 @@ Group unpack_group(Scheme scheme, const std::byte* panel, int row, int index) {
         panel[layout.factor_plane(index) + 4 * row + layout.factor_byte(index, which)]);
   }
   const std::byte* words = panel + layout.codes(index) + 4 * row;
-  for (int i = 0; i < group_values; ++i) group.codes[i] = unpack_code(scheme.bits, words, i);
+  for (int i = 0; i < group_values; ++i) {
+    group.codes[i] = unpack_code(scheme.bits, words, quad_byte(order, i));
+  }
   return group;
 }
 

@@ -62,8 +62,9 @@ struct GroupLayout {
 };
 
 /// Writes one row of a panel.
-void pack_groups(Scheme scheme, std::span<const Group> groups, int row, std::byte* panel);
+void pack_groups(Scheme scheme, QuadOrder order, std::span<const Group> groups, int row,
+                 std::byte* panel);
 
-Group unpack_group(Scheme scheme, const std::byte* panel, int row, int index);
+Group unpack_group(Scheme scheme, QuadOrder order, const std::byte* panel, int row, int index);
 
 }  // namespace troupe::cpu

@@ -24,8 +24,19 @@ inline constexpr int panel_rows = 16;
   return row % 8 * 2 + row / 8;
 }
 
-// A quad is the values i, i + 8, i + 16 and i + 24 of a block: two from each half.
+// A quad is the four values of a block that share a 32-bit word.
 inline constexpr int q8_quads = q8_block / 4;
+
+/// Each set of kernels has one order, for weights and inputs alike.
+enum class QuadOrder {
+  interleaved,  // Values i, i + 8, i + 16 and i + 24, so that a 16-bit sum stays in one half.
+  consecutive,  // For dot-product instructions, so that a 32-bit sum does.
+};
+
+/// Where a block's quads keep one of its values.
+[[gnu::always_inline]] constexpr int quad_byte(QuadOrder order, int index) {
+  return order == QuadOrder::consecutive ? index : index % q8_quads * 4 + index / q8_quads;
+}
 
 /// 32 columns of a panel.
 struct Q8Weights {
@@ -33,7 +44,8 @@ struct Q8Weights {
   std::uint16_t scales[panel_rows];           // BF16, by `bf16_slot`.
 };
 
-/// 32 columns of a token.
+/// 32 columns of a token. With consecutive quads the two sums have 32 bits instead: `offsets` is
+/// -128 times the sum of the block, and `negated_sums` the same of its first half.
 struct Q8Inputs {
   std::uint32_t quads[q8_quads];
   std::uint32_t negated_sums;  // Of each half, in 16 bits.
@@ -45,7 +57,7 @@ struct Q8Inputs {
 /// One panel times some tokens: out[token * out_stride + row].
 struct Product {
   const void* panel;
-  const void* inputs;  // [tokens][depth]
+  const void* inputs;  // Floats as [tokens][depth], or the tiles of `quantize_inputs` in a row.
   int depth;           // In floats, or in Q8 blocks.
   int tokens;
   float* out;
@@ -53,14 +65,17 @@ struct Product {
 };
 
 struct ProductKernels {
+  int tile_tokens;  // Of quantised inputs. The last tile of a product may have fewer.
+  QuadOrder quad_order;
   void (*multiply_f32)(const Product&);
   void (*multiply_f16)(const Product&);
   void (*multiply_bf16)(const Product&);
   void (*multiply_q8)(const Product&);
   /// With a panel of group_layout.hpp.
   void (*multiply_groups)(const Scheme&, const Product&);
-  /// Both pad the last block with zeros.
-  void (*quantize_inputs)(const float* values, int count, Q8Inputs* out);
+  /// Both pad the last block with zeros. The first turns [tokens][count] into a tile, which is
+  /// [blocks][tokens].
+  void (*quantize_inputs)(const float* values, int count, int tokens, Q8Inputs* out);
   void (*quantize_weights)(const float* values, int count, int row, Q8Weights* panel);
 };
 
@@ -115,11 +130,21 @@ struct Kernels {
   const RowKernels& rows;
 };
 
-// kernels/ is compiled once for each of these. Only x86-64 builds have the second.
+// kernels/ is compiled for each of these that the processor's family has. On Arm, the first is
+// NEON.
 namespace portable {
 extern const Kernels kernels;
 }
 namespace avx2 {
+extern const Kernels kernels;
+}
+namespace avx_vnni {
+extern const Kernels kernels;
+}
+namespace avx512_vnni {
+extern const Kernels kernels;
+}
+namespace neon_dot {
 extern const Kernels kernels;
 }
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "gpu/cpu/kernels.hpp"
+#include "gpu/cpu/instruction_sets.hpp"
 #include "gpu/cpu/thread_pool.hpp"
 #include "gpu/operations.hpp"
 
@@ -15,9 +15,6 @@ std::unique_ptr<Operations> make_reference_operations();
 
 /// `kernels` and `pool` outlive the result.
 std::unique_ptr<Operations> make_vector_operations(const Kernels& kernels, ThreadPool& pool);
-
-/// The kernels that this processor can run, the fastest first and the portable ones last.
-std::vector<const Kernels*> supported_kernels();
 
 /// The first of `candidates` to agree with the reference on a tiny input, or else the reference.
 /// Adds a warning for each that does not.

@@ -81,19 +81,21 @@ void pack_floats(ElementType type, const SourceRow* rows, int columns, PackingSc
   }
 }
 
-void read_q8_row(const Q8Weights* panel, int row, int columns, float* out) {
+void read_q8_row(QuadOrder order, const Q8Weights* panel, int row, int columns, float* out) {
   for (int column = 0; column < columns; ++column) {
     const Q8Weights& block = panel[column / q8_block];
-    const std::uint32_t quad = block.quads[column % q8_quads][row];
-    const int value = static_cast<int>(quad >> column % q8_block / q8_quads * 8 & 255) - 128;
+    const int place = quad_byte(order, column % q8_block);
+    const std::uint32_t quad = block.quads[place / 4][row];
+    const int value = static_cast<int>(quad >> place % 4 * 8 & 255) - 128;
     out[column] = static_cast<float>(value) * from_bf16(block.scales[bf16_slot(row)]);
   }
 }
 
-void read_group_row(Scheme scheme, const std::byte* panel, int row, int columns, float* out) {
+void read_group_row(Scheme scheme, QuadOrder order, const std::byte* panel, int row, int columns,
+                    float* out) {
   for (int first = 0; first < columns; first += group_values) {
     float values[group_values];
-    dequantize(scheme, unpack_group(scheme, panel, row, first / group_values), values);
+    dequantize(scheme, unpack_group(scheme, order, panel, row, first / group_values), values);
     std::copy_n(values, std::min(group_values, columns - first), out + first);
   }
 }
@@ -137,16 +139,17 @@ void PanelFormat::pack(const Kernels& kernels, const SourceRow* rows, int column
       widen(kernels.rows, type, data, columns, scratch.values.data());
       quantize_q4(scratch.values, scratch.groups.data());
     }
-    pack_groups(scheme_of(type_), scratch.groups, row, panel);
+    pack_groups(scheme_of(type_), kernels.products.quad_order, scratch.groups, row, panel);
   }
 }
 
 void PanelFormat::read_row(const Kernels& kernels, const std::byte* panel, int row, int columns,
                            float* out) const {
+  const QuadOrder order = kernels.products.quad_order;
   if (is_q8()) {
-    read_q8_row(reinterpret_cast<const Q8Weights*>(panel), row, columns, out);
+    read_q8_row(order, reinterpret_cast<const Q8Weights*>(panel), row, columns, out);
   } else if (quantized()) {
-    read_group_row(scheme_of(type_), panel, row, columns, out);
+    read_group_row(scheme_of(type_), order, panel, row, columns, out);
   } else {
     const int size = element_bytes(type_);
     const int slot = type_ == ElementType::bf16 ? bf16_slot(row) : row;

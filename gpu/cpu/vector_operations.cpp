@@ -15,7 +15,7 @@ constexpr int tokens_per_piece = 8;  // Of the operations that treat each token 
 
 // A product sweeps all strips for one band of tokens at a time, which stays in the L2 cache.
 constexpr int band_bytes = 256 << 10;
-constexpr int band_multiple = 12;  // Of every kernel's tile.
+constexpr int band_multiple = 24;  // Of every kernel's tile.
 constexpr int min_band_tokens = 48;
 constexpr int max_band_tokens = 192;
 
@@ -152,8 +152,12 @@ class VectorOperations final : public HostOperations {
 
   const Q8Inputs* quantize(Activations in, std::size_t blocks) {
     quantized_.resize(std::max(quantized_.size(), in.tokens * blocks));
-    for_each_token(in.tokens, [&](int token) {
-      kernels_.products.quantize_inputs(in.token(token), in.width, &quantized_[token * blocks]);
+    const int tile = kernels_.products.tile_tokens;
+    pool_.run(divide_up(in.tokens, tile), [&](int piece, int) {
+      const int first = piece * tile;
+      kernels_.products.quantize_inputs(in.token(first), in.width,
+                                        std::min(tile, in.tokens - first),
+                                        &quantized_[first * blocks]);
     });
     return quantized_.data();
   }

@@ -38,6 +38,11 @@ struct F16Format {
 struct Bf16Format {
   using Element = std::uint16_t;
   static Column widen(const Element* from) {
+#if defined(TROUPE_AVX512)
+    const auto slots = load<Halves>(from);
+    return {widen_bf16(__builtin_shufflevector(slots, slots, 0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7,
+                                               9, 11, 13, 15))};
+#else
     Column column;
     for (int v = 0; v < panel_vectors / 2; ++v) {
       const auto pairs = load<Words>(from + 2 * v * lanes);
@@ -45,6 +50,7 @@ struct Bf16Format {
       column.vectors[v + panel_vectors / 2] = as<Floats>(pairs & 0xffff0000);
     }
     return column;
+#endif
   }
 };
 

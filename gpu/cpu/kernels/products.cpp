@@ -23,51 +23,6 @@ void multiply(const Product& product) {
   });
 }
 
-template <int Tokens>
-[[gnu::noinline]] void multiply_q8_tile(const Product& product, std::ptrdiff_t first) {
-  const std::ptrdiff_t depth = product.depth;
-  const auto* weights = static_cast<const Q8Weights*>(product.panel);
-  const Q8Inputs* inputs = static_cast<const Q8Inputs*>(product.inputs) + first * depth;
-  Sums<Tokens> sums;
-  for (const Q8Weights* end = weights + depth; weights != end; ++weights, ++inputs) {
-    Prefetch prefetch(weights, prefetch_bytes, sizeof weights->quads[0]);
-    Shorts dots[Tokens][panel_vectors];
-    for (int t = 0; t < Tokens; ++t) {
-      for (Shorts& dot : dots[t]) dot = repeat_word(inputs[t * depth].offsets);
-    }
-#pragma GCC unroll 8
-    for (int quad = 0; quad < q8_quads; ++quad) {
-      prefetch.next();
-      Shorts bytes[panel_vectors];
-      for (int v = 0; v < panel_vectors; ++v) {
-        bytes[v] = load<Shorts>(&weights->quads[quad][v * lanes]);
-      }
-      for (int t = 0; t < Tokens; ++t) {
-        const Shorts input = repeat_word(inputs[t * depth].quads[quad]);
-        for (int v = 0; v < panel_vectors; ++v) {
-          dots[t][v] = add_byte_products(bytes[v], input, dots[t][v]);
-        }
-      }
-    }
-    prefetch.next();
-    const Column scales = Bf16Format::widen(weights->scales);
-    for (int t = 0; t < Tokens; ++t) {
-      const Floats input_scale = splat(inputs[t * depth].scale);
-      for (int v = 0; v < panel_vectors; ++v) {
-        const auto dot = __builtin_convertvector(add_halves(dots[t][v]), Floats);
-        Floats& sum = sums.tokens[t].vectors[v];
-        sum = multiply_add(dot, scales.vectors[v] * input_scale, sum);
-      }
-    }
-  }
-  sums.write(product.out + first * product.out_stride, product.out_stride);
-}
-
-void multiply_q8(const Product& product) {
-  for_each_tile<q8_tile>(0, product.tokens,
-                         [&]<int Tokens>(int first) { multiply_q8_tile<Tokens>(product, first); });
-}
-
 /// The values of `lanes` quads, from quad `first` on.
 struct Quads {
   Floats bytes[4];
@@ -120,13 +75,28 @@ void for_each_block(const float* values, int count, const Body& body) {
   body(padded, whole, block_scale<LimitPairs>(padded));
 }
 
-void quantize_inputs(const float* values, int count, Q8Inputs* out) {
+}  // namespace
+
+void multiply_f32(const Product& product) {
+  multiply<F32Format>(product);
+}
+
+void multiply_f16(const Product& product) {
+  multiply<F16Format>(product);
+}
+
+void multiply_bf16(const Product& product) {
+  multiply<Bf16Format>(product);
+}
+
+void quantize_token(const float* values, int count, Q8Inputs* out, int stride) {
   for_each_block<true>(values, count, [=](const float* block, int index, float scale) {
+    Q8Inputs& inputs = out[std::ptrdiff_t{index} * stride];
     const float inverse = 1 / scale;
     Shorts sums{};
     for (int first = 0; first < q8_quads; first += lanes) {
       const Words quads = Quads(block, first).pack(inverse);
-      store(quads, out[index].quads + first);
+      store(quads, inputs.quads + first);
       sums = add_byte_products(repeat_word(0x01010101), as<Shorts>(quads), sums);
     }
     const std::uint32_t negated = fold(as<Words>(-sums), [](Words left, Words right) {
@@ -134,14 +104,14 @@ void quantize_inputs(const float* values, int count, Q8Inputs* out) {
     });
     const int total =
         -static_cast<std::int16_t>(negated) - static_cast<std::int16_t>(negated >> 16);
-    out[index].negated_sums = negated;
-    out[index].offsets = negated << 7 & 0xff80ff80;
-    out[index].scale = scale;
-    out[index].total = scale * static_cast<float>(total);
+    inputs.negated_sums = negated;
+    inputs.offsets = negated << 7 & 0xff80ff80;
+    inputs.scale = scale;
+    inputs.total = scale * static_cast<float>(total);
   });
 }
 
-void quantize_weights(const float* values, int count, int row, Q8Weights* panel) {
+void quantize_row(const float* values, int count, int row, Q8Weights* panel) {
   for_each_block<false>(values, count, [=](const float* block, int index, float exact_scale) {
     const float scale = q8_weight_scale(exact_scale);
     for (int first = 0; first < q8_quads; first += lanes) {
@@ -151,17 +121,5 @@ void quantize_weights(const float* values, int count, int row, Q8Weights* panel)
     panel[index].scales[bf16_slot(row)] = as<std::uint32_t>(scale) >> 16;
   });
 }
-
-}  // namespace
-
-constinit const ProductKernels product_kernels = {
-    .multiply_f32 = multiply<F32Format>,
-    .multiply_f16 = multiply<F16Format>,
-    .multiply_bf16 = multiply<Bf16Format>,
-    .multiply_q8 = multiply_q8,
-    .multiply_groups = multiply_groups,
-    .quantize_inputs = quantize_inputs,
-    .quantize_weights = quantize_weights,
-};
 
 }  // namespace troupe::cpu::TROUPE_ISA

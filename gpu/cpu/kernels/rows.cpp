@@ -108,6 +108,4 @@ constinit const RowKernels row_kernels = {
     .rotate_interleaved = rotate_interleaved,
 };
 
-constinit const Kernels kernels = {isa_name, product_kernels, attention_kernels, row_kernels};
-
 }  // namespace troupe::cpu::TROUPE_ISA

@@ -8,7 +8,11 @@
 
 #include "gpu/cpu/kernels.hpp"
 
-#if defined(TROUPE_AVX2)
+#if !defined(TROUPE_BASE_ISA)
+#define TROUPE_BASE_ISA TROUPE_ISA
+#endif
+
+#if defined(TROUPE_AVX2) || defined(TROUPE_AVX512)
 #include <immintrin.h>
 #elif defined(__aarch64__)
 #include <arm_neon.h>
@@ -18,20 +22,32 @@
 
 namespace troupe::cpu::TROUPE_ISA {
 
+// Whether one instruction adds the products of four bytes to a 32-bit sum.
+#if defined(TROUPE_DOT_PRODUCTS)
+inline constexpr bool has_dot_products = true;
+#else
+inline constexpr bool has_dot_products = false;
+#endif
+
 // Tiles are as many tokens as leave their sums in registers. Up to `packed_tile` tokens read codes
 // of fewer than 8 bits without storing them as bytes first.
-#if defined(TROUPE_AVX2)
-inline constexpr const char* isa_name = "AVX2";
+#if defined(TROUPE_AVX512)
+inline constexpr const char* isa_name = "AVX-512 VNNI";
+inline constexpr int lanes = 16;
+inline constexpr int q8_tile = 8;
+inline constexpr int packed_tile = 4;
+#elif defined(TROUPE_AVX2)
+inline constexpr const char* isa_name = has_dot_products ? "AVX-VNNI" : "AVX2";
 inline constexpr int lanes = 8;
 inline constexpr int float_tile = 6;
 inline constexpr int q8_tile = 4;
 inline constexpr int packed_tile = 4;
 #elif defined(__aarch64__)
-inline constexpr const char* isa_name = "NEON";
+inline constexpr const char* isa_name = has_dot_products ? "NEON dot-product" : "NEON";
 inline constexpr int lanes = 4;
 inline constexpr int float_tile = 4;
 inline constexpr int q8_tile = 4;
-inline constexpr int packed_tile = 1;
+inline constexpr int packed_tile = has_dot_products ? 2 : 1;
 #else
 inline constexpr const char* isa_name = "portable";
 inline constexpr int lanes = 4;
@@ -61,7 +77,26 @@ inline Shorts repeat_word(std::uint32_t word) {
   return as<Shorts>(word + Words{});
 }
 
-#if defined(TROUPE_AVX2)
+#if defined(TROUPE_AVX512)
+
+inline Floats multiply_add(Floats left, Floats right, Floats sum) {
+  return _mm512_fmadd_ps(left, right, sum);
+}
+
+/// With a mask, because GCC 12 warns of an unset variable in the plain form.
+inline Floats widen_f16(Halves bits) {
+  return _mm512_maskz_cvtph_ps(0xffff, as<__m256i>(bits));
+}
+
+inline Floats widen_bf16(Halves bits) {
+  return as<Floats>(__builtin_convertvector(bits, Words) << 16);
+}
+
+inline Shorts look_up(Bytes table, Shorts indices) {
+  return as<Shorts>(_mm512_shuffle_epi8(as<__m512i>(table), as<__m512i>(indices)));
+}
+
+#elif defined(TROUPE_AVX2)
 
 inline Floats multiply_add(Floats left, Floats right, Floats sum) {
   return _mm256_fmadd_ps(left, right, sum);
@@ -180,10 +215,56 @@ inline Ints add_byte_products(Shorts weights, Shorts inputs, Ints sum) {
 
 #endif
 
-void multiply_groups(const Scheme& scheme, const Product& product);
+// `add_quad_products` adds to each word of a sum the products of its four weights with one quad of
+// inputs. The instruction takes a byte of weights to be its value plus `byte_zero`.
+#if defined(TROUPE_DOT_PRODUCTS) && defined(__aarch64__)
 
-extern const ProductKernels product_kernels;
+inline constexpr int byte_zero = 0;
+
+[[gnu::always_inline]] inline Ints add_quad_products(Shorts weights, const std::uint32_t* quads,
+                                                     int quad, Ints sum) {
+  const auto bytes = as<int8x16_t>(weights);
+  const auto inputs = as<int8x16_t>(vld1q_u32(quads + quad / 4 * 4));
+  if (quad % 4 == 0) return vdotq_laneq_s32(sum, bytes, inputs, 0);
+  if (quad % 4 == 1) return vdotq_laneq_s32(sum, bytes, inputs, 1);
+  if (quad % 4 == 2) return vdotq_laneq_s32(sum, bytes, inputs, 2);
+  return vdotq_laneq_s32(sum, bytes, inputs, 3);
+}
+
+#else
+
+inline constexpr int byte_zero = 128;
+
+template <class Sum>
+[[gnu::always_inline]] inline Sum add_quad_products(Shorts weights, const std::uint32_t* quads,
+                                                    int quad, Sum sum) {
+  const Shorts inputs = repeat_word(quads[quad]);
+#if defined(TROUPE_AVX512)
+  return as<Sum>(_mm512_dpbusd_epi32(as<__m512i>(sum), as<__m512i>(weights), as<__m512i>(inputs)));
+#elif defined(TROUPE_DOT_PRODUCTS)
+  return as<Sum>(
+      _mm256_dpbusd_avx_epi32(as<__m256i>(sum), as<__m256i>(weights), as<__m256i>(inputs)));
+#else
+  return add_byte_products(weights, inputs, sum);
+#endif
+}
+
+#endif
+
+}  // namespace troupe::cpu::TROUPE_ISA
+
+// What a set with dot products shares with the one that it extends. Any other is its own base.
+namespace troupe::cpu::TROUPE_BASE_ISA {
+
+void multiply_f32(const Product& product);
+void multiply_f16(const Product& product);
+void multiply_bf16(const Product& product);
+
+/// Both write interleaved quads. A token's blocks are `stride` apart.
+void quantize_token(const float* values, int count, Q8Inputs* out, int stride);
+void quantize_row(const float* values, int count, int row, Q8Weights* panel);
+
 extern const AttentionKernels attention_kernels;
 extern const RowKernels row_kernels;
 
-}  // namespace troupe::cpu::TROUPE_ISA
+}  // namespace troupe::cpu::TROUPE_BASE_ISA
