@@ -14,7 +14,9 @@ if host_machine.cpu_family() == 'x86_64'
     'avx512_vnni': ['-DTROUPE_BASE_ISA=avx2', '-DTROUPE_AVX512', avx2,
       '-mavx512f', '-mavx512bw', '-mavx512vl', '-mavx512vnni']}
 elif host_machine.cpu_family() == 'aarch64'
-  dot_sets += {'neon_dot': ['-DTROUPE_BASE_ISA=portable', '-march=armv8.2-a+dotprod']}
+  # GCC's first scheduling pass would move loads up until the sums spill.
+  dot_sets += {'neon_dot': ['-DTROUPE_BASE_ISA=portable', '-march=armv8.2-a+dotprod',
+    cxx.get_supported_arguments('-fno-schedule-insns')]}
 endif
 kernel_libs = []
 # With sanitizers, unrolling every weight format's tiles would take minutes.

@@ -77,7 +77,7 @@ def arm_checker(tmp_path_factory):
     dot = ["-DTROUPE_ISA=neon_dot", "-DTROUPE_BASE_ISA=portable", "-DTROUPE_DOT_PRODUCTS"]
     units = [
         (whole, ["-O1", "-ffunction-sections", "-fdata-sections", "-DFMT_HEADER_ONLY"]),
-        (INTEGER_KERNELS, ["-O3", *dot, "-march=armv8.2-a+dotprod"]),
+        (INTEGER_KERNELS, ["-O3", *dot, "-march=armv8.2-a+dotprod", "-fno-schedule-insns"]),
         *((file, ["-O3", "-DTROUPE_ISA=portable"]) for file in sorted(KERNELS.glob("*.cpp"))),
     ]
     return build(ARM_COMPILER, folder, units, ["-static", "-Wl,--gc-sections"])

@@ -137,7 +137,7 @@ struct Stretch {
   int first;
   int count;
   Prefetch prefetch;
-  int prefetches;  // For each group of each tile.
+  int prefetches;  // For each group of each tile. With none, a tile fetches ahead of its reads.
 };
 
 template <int Tokens, class Weights>
@@ -150,6 +150,12 @@ template <int Tokens, class Weights>
   Sums<Tokens> sums;
   if (stretch.first > 0) sums.read(out, product.out_stride);
   for (int index = 0; index < stretch.count; ++index, inputs += Tokens) {
+    if (stretch.prefetches == 0) {
+      for (int i = 0; i < Weights::stored_bytes; i += line_bytes) {
+        __builtin_prefetch(reinterpret_cast<const void*>(prefetch.address + i));
+      }
+      prefetch.address += Weights::stored_bytes;
+    }
     for (int i = stretch.prefetches; i > 0; --i) prefetch.next();
     add_part<0>(groups[index], inputs, sums);
     if constexpr (parts_of<Weights> == 2) add_part<1>(groups[index], inputs, sums);
@@ -158,52 +164,58 @@ template <int Tokens, class Weights>
   sums.write(out, product.out_stride);
 }
 
-/// The weights from `ahead` bytes into the panel on arrive meanwhile, as many as the stretch has.
-/// All tiles share that work, so that memory is busy for as long as the processor is.
 template <int Size, class Weights>
-void multiply_stretch(Weights groups, const Product& product, int first, int count, int group_bytes,
-                      std::size_t ahead) {
-  const int tiles = (product.tokens + Size - 1) / Size;
-  const int share = (group_bytes + tiles - 1) / tiles;
-  const int prefetches = (share + line_bytes - 1) / line_bytes;
-  const Prefetch prefetch(product.panel, ahead, (share + prefetches - 1) / prefetches);
-  Stretch stretch{product, first, count, prefetch, prefetches};
-  for_each_tile<Size>(0, product.tokens, [&]<int Tokens>(int token) {
+void multiply_stretch(Weights groups, Stretch stretch) {
+  for_each_tile<Size>(0, stretch.product.tokens, [&]<int Tokens>(int token) {
     multiply_tile<Tokens>(groups, stretch, token);
   });
 }
 
-/// For weights that are bytes already.
+Stretch for_one_tile(const Product& product) {
+  return {product, 0, product.depth, Prefetch(product.panel, lookahead_bytes, 0), 0};
+}
+
+/// As many weights as the stretch has, from `ahead` bytes into the panel on, arrive meanwhile. All
+/// tiles share that work, so that memory is busy for as long as the processor is.
+Stretch for_many_tiles(const Product& product, int first, int count, int group_bytes,
+                       std::size_t ahead) {
+  const int tiles = (product.tokens + q8_tile - 1) / q8_tile;
+  const int share = (group_bytes + tiles - 1) / tiles;
+  const int prefetches = (share + line_bytes - 1) / line_bytes;
+  const int step = (share + prefetches - 1) / prefetches;
+  return {product, first, count, Prefetch(product.panel, ahead, step), prefetches};
+}
+
 template <class Weights>
-void multiply_in_place(Weights groups, const Product& product, int group_bytes) {
-  const int ahead = product.tokens <= q8_tile ? lookahead_bytes : product.depth * group_bytes;
-  multiply_stretch<q8_tile>(groups, product, 0, product.depth, group_bytes, ahead);
-}
-
-void multiply_q8(const Product& product) {
-  multiply_in_place(Q8Group{static_cast<const Q8Weights*>(product.panel)}, product,
-                    sizeof(Q8Weights));
-}
-
-template <Scheme S>
-void multiply_scheme(const Product& product) {
-  constexpr GroupLayout layout(S);
-  constexpr int group_bytes = layout.block_bytes / layout.block_groups;
-  const PackedGroup<S> groups{static_cast<const std::byte*>(product.panel), 0};
-  if constexpr (S.bits == 8) {
-    multiply_in_place(groups, product, group_bytes);
+void multiply_panel(Weights groups, const Product& product) {
+  constexpr int bytes = Weights::stored_bytes;
+  if constexpr (Weights::is_ready) {
+    const std::size_t next_panel = std::size_t{bytes} * product.depth;
+    multiply_stretch<q8_tile>(groups,
+                              product.tokens <= q8_tile
+                                  ? for_one_tile(product)
+                                  : for_many_tiles(product, 0, product.depth, bytes, next_panel));
   } else if (product.tokens <= packed_tile) {
-    multiply_stretch<packed_tile>(groups, product, 0, product.depth, group_bytes, lookahead_bytes);
+    multiply_stretch<packed_tile>(groups, for_one_tile(product));
   } else {
     UnpackedColumns unpacked[stretch_groups];
     for (int first = 0; first < product.depth; first += stretch_groups) {
       const int count = least(stretch_groups, product.depth - first);
       for (int i = 0; i < count; ++i) unpack(groups[first + i], unpacked[i]);
-      const std::size_t ahead = layout.block(first + least(stretch_groups, product.depth));
-      multiply_stretch<q8_tile>(UnpackedGroup<arithmetic_of(S)>{unpacked}, product, first, count,
-                                group_bytes, ahead);
+      const std::size_t ahead = std::size_t{bytes} * (first + least(stretch_groups, product.depth));
+      multiply_stretch<q8_tile>(UnpackedGroup<Weights::arithmetic>{unpacked},
+                                for_many_tiles(product, first, count, bytes, ahead));
     }
   }
+}
+
+void multiply_q8(const Product& product) {
+  multiply_panel(Q8Group{static_cast<const Q8Weights*>(product.panel)}, product);
+}
+
+template <Scheme S>
+void multiply_scheme(const Product& product) {
+  multiply_panel(PackedGroup<S>{static_cast<const std::byte*>(product.panel), 0}, product);
 }
 
 template <std::size_t... Index>

@@ -1,7 +1,8 @@
 #pragma once
 
 // The forms in which a product reads 32 columns of a quantised panel. Each gives the v-th vector of
-// rows of its `bytes`, which are the weights plus `zero`, and of its scales.
+// rows of its `bytes`, which are the weights plus `zero`, and of its scales. `stored_bytes` is what
+// it reads of the panel.
 
 #include "gpu/cpu/group_layout.hpp"
 #include "gpu/cpu/kernels/panel.hpp"
@@ -33,6 +34,8 @@ consteval Arithmetic arithmetic_of(Scheme scheme) {
 struct Q8Group {
   static constexpr Arithmetic arithmetic = Arithmetic::plain;
   static constexpr int zero = byte_zero;
+  static constexpr int stored_bytes = sizeof(Q8Weights);
+  static constexpr bool is_ready = byte_zero == 128;  // Unpacking would only copy it.
 
   const Q8Weights* block;
 
@@ -55,6 +58,8 @@ template <Scheme S>
 struct PackedGroup {
   static constexpr Arithmetic arithmetic = arithmetic_of(S);
   static constexpr GroupLayout layout{S};
+  static constexpr int stored_bytes = layout.block_bytes / layout.block_groups;
+  static constexpr bool is_ready = S.bits == 8 && byte_zero == 128;
   static constexpr int zero = S.levels == Levels::offset                 ? 0
                               : S.levels == Levels::table || S.bits == 8 ? byte_zero
                                                                          : 1 << (S.bits - 1);
@@ -122,6 +127,7 @@ template <Arithmetic A>
 struct UnpackedGroup {
   static constexpr Arithmetic arithmetic = A;
   static constexpr int zero = A == Arithmetic::offset ? 0 : byte_zero;
+  static constexpr int stored_bytes = 0;
 
   const UnpackedColumns* columns;
 
@@ -131,10 +137,10 @@ struct UnpackedGroup {
   Floats extra(int v) const { return columns->extra[v]; }
 };
 
-template <Scheme S>
-[[gnu::always_inline]] inline void unpack(PackedGroup<S> group, UnpackedColumns& out) {
-  constexpr Arithmetic arithmetic = group.arithmetic;
-  constexpr auto raise = static_cast<std::uint8_t>(UnpackedGroup<arithmetic>::zero - group.zero);
+template <class Weights>
+[[gnu::always_inline]] inline void unpack(Weights group, UnpackedColumns& out) {
+  constexpr Arithmetic arithmetic = Weights::arithmetic;
+  constexpr auto raise = static_cast<std::uint8_t>(UnpackedGroup<arithmetic>::zero - Weights::zero);
   for (int v = 0; v < panel_vectors; ++v) {
     Shorts bytes[q8_quads];  // All are read before any is stored, which might change the codes.
 #pragma GCC unroll 8

@@ -46,8 +46,8 @@ inline constexpr int packed_tile = 4;
 inline constexpr const char* isa_name = has_dot_products ? "NEON dot-product" : "NEON";
 inline constexpr int lanes = 4;
 inline constexpr int float_tile = 4;
-inline constexpr int q8_tile = 4;
-inline constexpr int packed_tile = has_dot_products ? 2 : 1;
+inline constexpr int q8_tile = has_dot_products ? 3 : 4;
+inline constexpr int packed_tile = has_dot_products ? 3 : 1;
 #else
 inline constexpr const char* isa_name = "portable";
 inline constexpr int lanes = 4;
