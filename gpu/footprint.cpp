@@ -13,14 +13,6 @@ namespace {
 
 constexpr std::int64_t program_bytes = 100'000'000;  // With a large vocabulary.
 
-std::int64_t working_bytes(const ModelConfig& config) {
-  const std::int64_t token_floats = std::int64_t{3} * config.width + config.heads.qkv_width() +
-                                    config.heads.query_width() + config.mlp_width +
-                                    std::int64_t{config.experts.used} * config.experts.width;
-  const std::int64_t logits = std::int64_t{Decoder::max_logit_outputs} * config.vocab_size;
-  return program_bytes + 4 * (token_floats * max_step_tokens + logits);
-}
-
 /// The mildest change that brings `bytes` down to `room`.
 std::string way_to_fit(const ModelHeaders& model, std::int64_t bytes, std::int64_t room) {
   for (const auto& [quant, name] : {std::pair(Quant::q8, "q8"), std::pair(Quant::q4, "q4")}) {
@@ -35,11 +27,20 @@ std::string way_to_fit(const ModelHeaders& model, std::int64_t bytes, std::int64
 
 }  // namespace
 
+std::int64_t activation_bytes(const ModelConfig& config, int tokens, int outputs) {
+  const std::int64_t token_floats = std::int64_t{3} * config.width + config.heads.qkv_width() +
+                                    config.heads.query_width() + config.mlp_width +
+                                    std::int64_t{config.experts.used} * config.experts.width;
+  return 4 * (token_floats * tokens + std::int64_t{outputs} * config.vocab_size);
+}
+
 Footprint measure_footprint(const ModelHeaders& model, Quant quant) {
   const WeightList list = list_weights(model.checkpoint, model.config, quant);
-  Footprint footprint{.parameters = list.vector_floats,
-                      .weight_bytes = 4 * list.vector_floats,
-                      .working_bytes = working_bytes(model.config)};
+  Footprint footprint{
+      .parameters = list.vector_floats,
+      .weight_bytes = 4 * list.vector_floats,
+      .working_bytes = program_bytes +
+                       activation_bytes(model.config, max_step_tokens, Decoder::max_logit_outputs)};
   for (const WeightList::Entry& entry : list.matrices) {
     for (const Tensor& part : entry.source.weights) {
       const std::int64_t weights = std::int64_t{part.rows} * part.columns;

@@ -20,6 +20,9 @@ struct Footprint {
   std::int64_t bytes() const { return weight_bytes + working_bytes; }
 };
 
+/// Of a step with this many tokens, and logits for this many of them at once.
+std::int64_t activation_bytes(const ModelConfig& config, int tokens, int outputs);
+
 /// Also checks the type and shape of every tensor that the model uses.
 Footprint measure_footprint(const ModelHeaders& model, Quant quant);
 
