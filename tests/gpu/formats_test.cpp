@@ -54,7 +54,7 @@ int output_count(const MatrixSource& source) {
   return source.gated ? rows / 2 : rows;
 }
 
-void check_product(const MatrixSource& source, Quant quant, const Floats& input) {
+void check_format(const MatrixSource& source, Quant quant, const Floats& input) {
   const int tokens = static_cast<int>(input.size()) / source.weights.front().columns;
   const auto compute = [&](Operations& set) {
     return product(set, *set.load_matrix(source, quant), tokens, input, output_count(source));
@@ -106,8 +106,8 @@ TEST_CASE("products of every GGUF type match the reference") {
       const int columns = tokens == 7 ? 1280 : block_values(type) * random.between(1, 3);
       const int rows = random.between(1, 40);
       CAPTURE(element_name(type), tokens, rows, columns);
-      check_product({{any_tensor(random, type, rows, columns)}}, Quant::none,
-                    random.normal(tokens * columns));
+      check_format({{any_tensor(random, type, rows, columns)}}, Quant::none,
+                   random.normal(tokens * columns));
     }
   }
 }
@@ -136,8 +136,8 @@ TEST_CASE("the sums of every GGUF type are exact for the largest weights and inp
       }
       tensor.data = {bytes, bytes->data()};
       CAPTURE(element_name(type), fill);
-      check_product({{tensor}}, Quant::none, input);
-      check_product({{tensor}}, Quant::none, {input.begin(), input.begin() + 256});
+      check_format({{tensor}}, Quant::none, input);
+      check_format({{tensor}}, Quant::none, {input.begin(), input.begin() + 256});
     }
   }
 }
@@ -155,7 +155,7 @@ TEST_CASE("parts of any types fuse, gate and embed, wherever they meet") {
       if (trial % 2 == 0) source.biases.push_back(any_tensor(random, ElementType::f32, 1, rows));
     }
     CAPTURE(quant, trial);
-    check_product(source, quant, random.normal(random.between(1, 9) * columns));
+    check_format(source, quant, random.normal(random.between(1, 9) * columns));
     if (source.gated) continue;
     const auto embed = [&](Operations& set) {
       return all_rows(set, *set.load_matrix(source, quant), output_count(source), columns);

@@ -3,23 +3,18 @@
 #include <catch2/catch.hpp>
 #include <cmath>
 
-#include "gpu/cpu/operation_sets.hpp"
+#include "tests/gpu/subjects.hpp"
 #include "tests/gpu/support.hpp"
 
 namespace troupe::testing {
 namespace {
 
-void compare_sets(const std::function<std::vector<float>(Operations&, Random&)>& compute) {
-  const auto run = [&](Operations& set) {
+void compare_sets(double tolerance,
+                  const std::function<std::vector<float>(Operations&, Random&)>& compute) {
+  check_against_reference(tolerance, [&](Operations& set) {
     Random random(1);
     return compute(set, random);
-  };
-  const std::vector<float> expected = run(*cpu::make_reference_operations());
-  cpu::ThreadPool pool(3);
-  for (const cpu::Kernels* kernels : cpu::supported_kernels()) {
-    CAPTURE(kernels->name);
-    CHECK(worst_error(run(*cpu::make_vector_operations(*kernels, pool)), expected) < 2e-5);
-  }
+  });
 }
 
 Tensor normal_tensor(Random& random, int rows, int columns) {
@@ -42,6 +37,7 @@ Experts random_experts(Operations& set, Random& random, const ExpertShape& shape
     experts.mlps.push_back({set.load_matrix({.weights = {gate, up}, .gated = true}, Quant::none),
                             set.load_matrix({{down}}, Quant::none)});
   }
+  set.prepare_experts(experts);
   return experts;
 }
 
@@ -52,26 +48,27 @@ TEST_CASE("activations match the reference, gated or not, for large and small in
   const bool gated = GENERATE(false, true);
   std::vector<float> input = {0, 1e-20F, -1e15F, 1e15F};
   for (int i = -300; i < 300; ++i) input.push_back(static_cast<float>(i) / 19);
-  compare_sets([&](Operations& set, Random& random) {
+  compare_sets(accuracy.floats, [&](Operations& set, Random& random) {
     MatrixSource source{.weights = {normal_tensor(random, 37, 1)}, .gated = gated};
     if (gated) source.weights.push_back(normal_tensor(random, 37, 1));
-    Guarded in(static_cast<int>(input.size()), input);
-    Guarded out(in.view().tokens, 37);
+    Guarded in(set, static_cast<int>(input.size()), input);
+    Guarded out(set, in.view().tokens, 37);
     set.project_activated(*set.load_matrix(source, Quant::none), activation, in.view(), out.view());
     return out.values();
   });
 }
 
 TEST_CASE("scaling, and adding a table's rows or a norm, match the reference") {
-  const int width = GENERATE(1, 7, 64, 99);
+  const int width = GENERATE(1, 7, 64, 99, 4100);
   const bool centered = GENERATE(false, true);
-  compare_sets([&](Operations& set, Random& random) {
-    Guarded in(20, random.normal(20 * width));
-    Guarded sum(20, width);
+  compare_sets(accuracy.floats, [&](Operations& set, Random& random) {
+    const int tokens = width < 100 ? 20 : 2;
+    Guarded in(set, tokens, random.normal(tokens * width));
+    Guarded sum(set, tokens, width);
     const auto table = set.load_matrix({{normal_tensor(random, 35, width)}}, Quant::none);
     set.normalize(in.view(), random_norm(set, random, width, centered), sum.view());
     set.scale(in.view(), 3);
-    set.embed_add(*table, random.tokens(20, 35), in.view());
+    set.embed_add(*table, random.tokens(tokens, 35), in.view());
     set.normalize_add(in.view(), random_norm(set, random, width, centered), sum.view());
     in.values();
     return sum.values();
@@ -83,12 +80,12 @@ TEST_CASE("partial and interleaved rotation, and norms of heads, match the refer
   const bool interleaved = GENERATE(false, true);
   const bool normed = GENERATE(false, true);
   constexpr HeadShape heads{4, 2, 38};
-  compare_sets([&](Operations& set, Random& random) {
+  compare_sets(accuracy.floats, [&](Operations& set, Random& random) {
     const std::vector<PageId> pages = {1, 0};
     const TokenRun run{0, 20, 3, pages};
     HeadNorms norms;
     if (normed) norms = {random_norm(set, random, 38, false), random_norm(set, random, 38, false)};
-    Guarded qkv(20, random.normal(20 * heads.qkv_width()));
+    Guarded qkv(set, 20, random.normal(20 * heads.qkv_width()));
     set.rotate_and_store(qkv.view(), norms, {random.normal(20 * dims), dims, interleaved},
                          {&run, 1}, *set.make_cache({1, heads, 2}), 0);
     return qkv.values();
@@ -100,50 +97,43 @@ TEST_CASE("experts match the reference, also when the router's scores tie") {
                                      ExpertShape{40, 8, 16, false}, ExpertShape{3, 3, 7, true});
   const int tokens = GENERATE(1, 30);
   const bool ties = GENERATE(false, true);
-  compare_sets([&](Operations& set, Random& random) {
+  compare_sets(accuracy.experts, [&](Operations& set, Random& random) {
     const Tensor router =
         make_tensor(ElementType::f32, shape.count, random.normal(shape.count * 21, 0.3F));
     const Tensor zeros =
         make_tensor(ElementType::f32, shape.count, std::vector<float>(shape.count * 21));
-    Guarded in(tokens, random.normal(tokens * 21));
-    Guarded sum(tokens, random.normal(tokens * 21));
+    Guarded in(set, tokens, random.normal(tokens * 21));
+    Guarded sum(set, tokens, random.normal(tokens * 21));
     set.mix_experts(random_experts(set, random, shape, ties ? zeros : router), Activation::silu,
                     in.view(), sum.view());
     return sum.values();
   });
 }
 
-TEST_CASE("a token that is not finite spoils no other token's experts") {
-  const float bad = GENERATE(NAN, INFINITY);
-  cpu::ThreadPool pool(2);
-  const auto set = cpu::make_vector_operations(*cpu::supported_kernels().front(), pool);
-  Random random(2);
-  const Experts experts =
-      random_experts(*set, random, {4, 4, 9, true}, normal_tensor(random, 4, 8));
-  std::vector<float> input = random.normal(3 * 8);
-  input[11] = bad;
-  Guarded in(3, input);
-  Guarded sum(3, std::vector<float>(input.size()));
-  set->mix_experts(experts, Activation::silu, in.view(), sum.view());
-  const std::vector<float> out = sum.values();
-  for (int i = 0; i < 24; ++i) CHECK(std::isfinite(out[i]) == (i / 8 != 1));
+TEST_CASE("gathering copies the picked tokens") {
+  const int width = GENERATE(3, 64, 1028);
+  compare_sets(accuracy.floats, [&](Operations& set, Random& random) {
+    Guarded in(set, 5, random.normal(5 * width));
+    Guarded out(set, 4, width);
+    set.gather(in.view(), std::array{4, 0, 4, 2}, out.view());
+    return out.values();
+  });
 }
 
-TEST_CASE("the start-up check runs each kernel that only some families use") {
-  const cpu::Kernels& good = cpu::portable::kernels;
-  std::vector<cpu::RowKernels> broken(3, good.rows);
-  broken[0].gate_gelu = good.rows.gate_silu;
-  broken[1].rotate_interleaved = good.rows.rotate;
-  broken[2].subtract_mean = [](const float* in, int count, float* out) {
-    cpu::portable::kernels.rows.scale(in, 1, count, out);
-  };
-  cpu::ThreadPool pool(1);
-  for (const cpu::RowKernels& rows : broken) {
-    const cpu::Kernels kernels{"broken", good.products, good.attention, rows};
-    std::vector<std::string> warnings;
-    cpu::choose_operations(std::array{&kernels}, Quant::none, pool, warnings);
-    CHECK(warnings.size() == 1);
-  }
+TEST_CASE("a token that is not finite spoils no other token's experts") {
+  const float bad = GENERATE(NAN, INFINITY);
+  for_each_set([&](Operations& set) {
+    Random random(2);
+    const Experts experts =
+        random_experts(set, random, {4, 4, 9, true}, normal_tensor(random, 4, 8));
+    std::vector<float> input = random.normal(3 * 8);
+    input[11] = bad;
+    Guarded in(set, 3, input);
+    Guarded sum(set, 3, std::vector<float>(input.size()));
+    set.mix_experts(experts, Activation::silu, in.view(), sum.view());
+    const std::vector<float> out = sum.values();
+    for (int i = 0; i < 24; ++i) CHECK(std::isfinite(out[i]) == (i / 8 != 1));
+  });
 }
 
 }  // namespace troupe::testing

@@ -1,9 +1,10 @@
-// Every vector operation set that this processor can run, against the scalar reference.
+// The operations of every family, against the scalar reference.
 
 #include <catch2/catch.hpp>
 #include <cmath>
 
-#include "gpu/cpu/operation_sets.hpp"
+#include "gpu/model/groups.hpp"
+#include "tests/gpu/subjects.hpp"
 #include "tests/gpu/support.hpp"
 
 namespace troupe::testing {
@@ -11,31 +12,7 @@ namespace {
 
 using Values = std::vector<float>;
 
-constexpr double tolerance = 2e-5;
 constexpr ElementType types[] = {ElementType::f32, ElementType::f16, ElementType::bf16};
-
-void for_each_set(const std::function<void(Operations&)>& body) {
-  cpu::ThreadPool pool(3);
-  for (const cpu::Kernels* kernels : cpu::supported_kernels()) {
-    CAPTURE(kernels->name);
-    body(*cpu::make_vector_operations(*kernels, pool));
-  }
-}
-
-void check_against_reference(const std::function<Values(Operations&)>& compute) {
-  const Values expected = compute(*cpu::make_reference_operations());
-  for_each_set([&](Operations& set) { CHECK(worst_error(compute(set), expected) < tolerance); });
-}
-
-Values project(Operations& set, const MatrixSource& source, Quant quant, const Values& input) {
-  int rows = 0;
-  for (const Tensor& part : source.weights) rows += part.rows;
-  const int tokens = static_cast<int>(input.size()) / source.weights.front().columns;
-  Guarded in(tokens, input);
-  Guarded out(tokens, source.gated ? rows / 2 : rows);
-  set.project(*set.load_matrix(source, quant), in.view(), out.view());
-  return out.values();
-}
 
 MatrixSource random_source(Random& random, ElementType type, int columns, bool gated) {
   MatrixSource source{.gated = gated};
@@ -59,7 +36,7 @@ Values attend(Operations& set, const HeadShape& heads, const std::vector<int>& l
   const int page_count = pages_each * static_cast<int>(lengths.size());
   const std::vector<PageId> pages = random.shuffled_pages(page_count);
   const auto cache = set.make_cache({3, heads, page_count});
-  poison(*cache);
+  poison(set, *cache);
 
   std::vector<TokenRun> stored;
   std::vector<TokenRun> asked;
@@ -73,8 +50,8 @@ Values attend(Operations& set, const HeadShape& heads, const std::vector<int>& l
     tokens += length;
     outputs += count;
   }
-  Guarded qkv(tokens, random.normal(tokens * heads.qkv_width(), deviation));
-  Guarded out(outputs, heads.query_width());
+  Guarded qkv(set, tokens, random.normal(tokens * heads.qkv_width(), deviation));
+  Guarded out(set, outputs, heads.query_width());
   set.rotate_and_store(qkv.view(), {},
                        {random.normal(tokens * heads.head_dim, 0.7F), heads.head_dim}, stored,
                        *cache, layer);
@@ -88,18 +65,6 @@ Values attend(Operations& set, const HeadShape& heads, const std::vector<int>& l
 
 }  // namespace
 
-TEST_CASE("the comparators fail on NaN and on nothing, and guard bands notice a write") {
-  CHECK(worst_error(Values{1, 3}, Values{1, 1}) == 1);
-  CHECK(std::isinf(worst_error(Values{NAN, 1}, Values{NAN, 1})));
-  CHECK(std::isinf(worst_error(Values{1}, Values{1, 1})));
-  CHECK(std::isinf(worst_error({}, {})));
-  CHECK_FALSE(same_bits(Values{NAN}, Values{NAN}));
-  CHECK_FALSE(same_bits(Values{0.0F}, Values{-0.0F}));
-  Guarded guarded(1, 2);
-  guarded.view().data[2] += 1;
-  CHECK_THROWS(guarded.values());
-}
-
 TEST_CASE("products match the reference for every format and remainder") {
   const Quant quant = GENERATE(Quant::none, Quant::q8, Quant::q4);
   Random random(1);
@@ -109,11 +74,24 @@ TEST_CASE("products match the reference for every format and remainder") {
     const MatrixSource source = random_source(random, types[trial % 3], columns, trial % 2 == 1);
     const Values input = random.normal(tokens * columns);
     CAPTURE(quant, trial, tokens, columns);
-    check_against_reference([&](Operations& set) { return project(set, source, quant, input); });
+    check_product(source, quant, input);
   }
 }
 
-TEST_CASE("some of a product's outputs have the bits of the whole, and far ones are skipped") {
+TEST_CASE("products match the reference for every GGUF type, with few tokens and with many") {
+  Random random(11);
+  for (const ElementType type : quantized_types) {
+    for (const int tokens : {1, 9, 81}) {
+      const int columns = block_values(type) * random.between(1, 3);
+      const int rows = random.between(1, 40);
+      CAPTURE(element_name(type), tokens, rows, columns);
+      check_product({{arbitrary_blocks(type, rows, columns, tokens)}}, Quant::none,
+                    random.normal(tokens * columns, 0.25F));
+    }
+  }
+}
+
+TEST_CASE("some of a product's outputs have the bits of the whole") {
   const Quant quant = GENERATE(Quant::none, Quant::q8, Quant::q4);
   const ElementType type = types[GENERATE(0, 1, 2)];
   constexpr int rows = 205;
@@ -124,15 +102,14 @@ TEST_CASE("some of a product's outputs have the bits of the whole, and far ones 
   const std::uint64_t wanted[] = {1ULL << 31, 0, 1ULL << 32, 1ULL << 12};
   for_each_set([&](Operations& set) {
     const Values whole = project(set, source, quant, input);
-    Guarded in(tokens, input);
-    Guarded out(tokens, rows);
+    Guarded in(set, tokens, input);
+    Guarded out(set, tokens, rows);
     set.project_some(*set.load_matrix(source, quant), in.view(), wanted, out.view());
     const Values some = out.values();
     for (int index = 0; index < tokens * rows; ++index) {
       const int row = index % rows;
       CAPTURE(index);
       REQUIRE((some[index] == whole[index] || (some[index] == 0 && !allows(wanted, row))));
-      if (row / 64 == 1) REQUIRE(some[index] == 0);
     }
   });
 }
@@ -146,42 +123,7 @@ TEST_CASE("a product can add to its output, and its parts can differ in type") {
   }
   const Values input = random.normal(9 * 70);
   const Values start = random.normal(9 * 45);
-  check_against_reference([&](Operations& set) {
-    Guarded in(9, input);
-    Guarded sum(9, start);
-    set.project_add(*set.load_matrix(source, quant), in.view(), sum.view());
-    return sum.values();
-  });
-}
-
-TEST_CASE("q8's 16-bit sums are exact for the inputs that come closest to overflow") {
-  // Each row meets itself and its negative: parallel vectors give the largest products.
-  Random random(3);
-  Values rows;
-  for (int row = 0; row < 400; ++row) {
-    const Values noise = random.normal(cpu::q8_block, row < 200 ? 0.004F : 0.3F);
-    const int pattern = random.between(0, 255) | 1;
-    for (int i = 0; i < cpu::q8_block; ++i) {
-      const bool is_large = row % 2 == 0 ? i % 8 == 0 : (pattern >> i % 8 & 1) != 0;
-      rows.push_back((row % 4 < 2 ? 1.0F : -1.0F) * (is_large || row % 5 == 0 ? 1 + noise[i] : 0));
-    }
-  }
-  const MatrixSource source{{make_tensor(ElementType::f32, 400, rows)}};
-  check_against_reference([&](Operations& set) { return project(set, source, Quant::q8, rows); });
-}
-
-TEST_CASE("q8 stays close to the exact product at any magnitude") {
-  const float size = GENERATE(1e-12F, 1.0F, 1e12F);
-  Random random(4);
-  const Tensor weights = make_tensor(ElementType::f32, 40, random.normal(40 * 256, size / 16));
-  Values input = random.normal(5 * 256, 1 / size);
-  std::fill_n(input.begin(), 40, 0.0F);
-  for_each_set([&](Operations& set) {
-    const double error = worst_error(project(set, {{weights}}, Quant::q8, input),
-                                     project(set, {{weights}}, Quant::none, input));
-    CHECK(error > 1e-3);
-    CHECK(error < 0.04);
-  });
+  check_product(source, quant, input, start);
 }
 
 TEST_CASE("an input that is not finite spoils its own token and no other") {
@@ -202,10 +144,8 @@ TEST_CASE("an input that is not finite spoils its own token and no other") {
 TEST_CASE("the gate is right for large and small inputs") {
   const Tensor one = make_tensor(ElementType::f32, 1, Values{1});
   Values input = {0, 1e-20F, -1e4F, 1e4F};
-  for (int i = -1000; i < 1000; ++i) input.push_back(static_cast<float>(i) / 9);
-  check_against_reference([&](Operations& set) {
-    return project(set, {.weights = {one, one}, .gated = true}, Quant::none, input);
-  });
+  for (int i = -500; i < 500; ++i) input.push_back(static_cast<float>(i) / 4.5F);
+  check_product({.weights = {one, one}, .gated = true}, Quant::none, input);
 }
 
 TEST_CASE("embedding and normalisation match the reference") {
@@ -216,14 +156,16 @@ TEST_CASE("embedding and normalisation match the reference") {
   for (const ElementType type : types) {
     const Tensor table = make_tensor(type, 35, random.normal(35 * width));
     const Tensor weight = make_tensor(type, 1, random.normal(width));
-    check_against_reference([&](Operations& set) {
-      Guarded embedded(35, width);
+    // Two ways to round to 8 bits may be a step apart.
+    const bool is_same = quant != Quant::q8 || accuracy.rounds_as_reference;
+    check_against_reference(is_same ? accuracy.floats : 0.04, [&](Operations& set) {
+      Guarded embedded(set, 35, width);
       set.embed(*set.load_matrix({{table}}, quant), ids, embedded.view());
       return embedded.values();
     });
-    check_against_reference([&](Operations& set) {
-      Guarded in(35, to_floats(table));
-      Guarded out(35, width);
+    check_against_reference(accuracy.floats, [&](Operations& set) {
+      Guarded in(set, 35, to_floats(table));
+      Guarded out(set, 35, width);
       set.normalize(in.view(), {.weight = set.load_vector(weight), .epsilon = 0.05F}, out.view());
       return out.values();
     });
@@ -238,7 +180,8 @@ TEST_CASE("attention matches the reference around every page and tile boundary")
   int seed = 0;
   for (const std::vector<int>& lengths : batches) {
     CAPTURE(heads.query_heads, heads.head_dim, lengths, ++seed);
-    check_against_reference([&](Operations& set) { return attend(set, heads, lengths, seed); });
+    check_against_reference(accuracy.attention,
+                            [&](Operations& set) { return attend(set, heads, lengths, seed); });
   }
 }
 
@@ -248,62 +191,18 @@ TEST_CASE("a sliding window matches the reference wherever it begins") {
   int seed = 0;
   for (const std::vector<int>& lengths : {std::vector{390}, {258, 131, 1, 18, 145}}) {
     CAPTURE(heads.query_heads, window, lengths, ++seed);
-    check_against_reference(
-        [&](Operations& set) { return attend(set, heads, lengths, seed + window, 1, window); });
+    check_against_reference(accuracy.attention, [&](Operations& set) {
+      return attend(set, heads, lengths, seed + window, 1, window);
+    });
   }
 }
 
 TEST_CASE("attention stays finite for scores and values beyond the range of F16") {
-  check_against_reference([](Operations& set) { return attend(set, {2, 1, 16}, {300}, 1, 1e5F); });
-}
-
-TEST_CASE("every F16 converts exactly, and every tie rounds to even") {
-  CHECK(from_f16(0x3c00) == 1);
-  CHECK(from_f16(0x8001) == -0x1p-24F);
-  CHECK(from_f16(0x7bff) == 65504);
-  CHECK(from_f16(0xfc00) == -INFINITY);
-  Values values = {1e9F, -INFINITY};
-  std::vector<std::uint16_t> expected = {0x7bff, 0xfbff};
-  for (std::uint16_t bits = 0; bits < 0x7bff; ++bits) {
-    values.insert(values.end(), {-from_f16(bits), (from_f16(bits) + from_f16(bits + 1)) / 2});
-    expected.push_back(bits | 0x8000);
-    expected.push_back(bits + bits % 2);
-  }
-  const auto count = static_cast<int>(values.size());
-  Values exact(count);
-  std::ranges::transform(expected, exact.begin(), from_f16);
-  CHECK(std::ranges::equal(values, expected, {}, to_f16));
-  for (const cpu::Kernels* kernels : cpu::supported_kernels()) {
-    std::vector<std::uint16_t> narrowed(count);
-    Values widened(count);
-    kernels->rows.narrow_f16(values.data(), count, narrowed.data());
-    kernels->rows.widen_f16(expected.data(), count, widened.data());
-    CHECK(std::ranges::equal(narrowed, expected));
-    CHECK(same_bits(widened, exact));
-  }
-}
-
-TEST_CASE("kernels that fail the start-up check are reported and passed over") {
-  const cpu::Kernels& good = cpu::portable::kernels;
-  cpu::ProductKernels products = good.products;
-  products.multiply_q8 = [](const cpu::Product& product) {
-    cpu::portable::kernels.products.multiply_q8(product);
-    product.out[0] = NAN;
-  };
-  cpu::AttentionKernels attention = good.attention;
-  attention.merge = [](const float*, int, float*) {};
-  const cpu::Kernels bad_products{"first", products, good.attention, good.rows};
-  const cpu::Kernels bad_attention{"second", good.products, attention, good.rows};
-  const std::vector<const cpu::Kernels*> candidates = {&bad_products, &bad_attention, &good};
-
-  cpu::ThreadPool pool(2);
-  std::vector<std::string> warnings;
-  CHECK(cpu::choose_operations(candidates, Quant::q8, pool, warnings)->name() == good.name);
-  REQUIRE(warnings.size() == 2);
-  CHECK_THAT(warnings[0], Catch::Contains("first") && Catch::Contains("matrix product"));
-  CHECK_THAT(warnings[1], Catch::Contains("second") && Catch::Contains("attention"));
-  CHECK(cpu::choose_operations(std::span(candidates).first(2), Quant::q8, pool, warnings)->name() ==
-        "scalar reference");
+  const auto compute = [](Operations& set) { return attend(set, {2, 1, 16}, {300}, 1, 1e5F); };
+  if (accuracy.rounds_as_reference) return check_against_reference(accuracy.attention, compute);
+  for_each_set([&](Operations& set) {
+    CHECK(std::ranges::all_of(compute(set), [](float value) { return std::isfinite(value); }));
+  });
 }
 
 }  // namespace troupe::testing

@@ -41,6 +41,14 @@ std::string error_of(const std::function<void()>& action) {
   return "no error";
 }
 
+std::vector<float> with_8_bits(std::span<const float> values) {
+  return to_floats(make_tensor(ElementType::bf16, 1, values));
+}
+
+void poison(Operations& set, KvCache& cache) {
+  set.write(std::vector(cache.memory().size(), std::byte{0xff}), cache.memory().data());
+}
+
 void poison(KvCache& cache) {
   std::memset(cache.memory().data(), 0xff, cache.memory().size());
 }
@@ -90,18 +98,35 @@ Guarded::Guarded(int tokens, std::span<const float> values)
   std::ranges::copy(values, view().data);
 }
 
+Guarded::Guarded(Operations& set, int tokens, int width) : Guarded(tokens, width) {
+  move_to(set);
+}
+
+Guarded::Guarded(Operations& set, int tokens, std::span<const float> values)
+    : Guarded(tokens, values) {
+  move_to(set);
+}
+
+void Guarded::move_to(Operations& set) {
+  set_ = &set;
+  moved_ = set.allocate(memory_.size());
+  set.write(std::as_bytes(std::span(memory_)), moved_.get());
+}
+
 Activations Guarded::view() {
-  return {memory_.data() + band_floats, tokens_, width_};
+  return {(moved_ ? moved_.get() : memory_.data()) + band_floats, tokens_, width_};
 }
 
 std::vector<float> Guarded::values() const {
+  std::vector<float> all = memory_;
+  if (moved_) set_->read(moved_.get(), std::as_writable_bytes(std::span(all)));
   for (int i = 0; i < band_floats; ++i) {
-    if (std::bit_cast<std::uint32_t>(memory_[i]) != band_bits ||
-        std::bit_cast<std::uint32_t>(memory_.rbegin()[i]) != band_bits) {
+    if (std::bit_cast<std::uint32_t>(all[i]) != band_bits ||
+        std::bit_cast<std::uint32_t>(all.rbegin()[i]) != band_bits) {
       throw std::logic_error("an operation wrote outside its output");
     }
   }
-  return {memory_.begin() + band_floats, memory_.end() - band_floats};
+  return {all.begin() + band_floats, all.end() - band_floats};
 }
 
 }  // namespace troupe::testing

@@ -21,8 +21,12 @@ bool same_bits(std::span<const float> left, std::span<const float> right);
 /// What the action throws, or "no error".
 std::string error_of(const std::function<void()>& action);
 
-/// Makes every F16 of the cache a NaN.
+/// Rounded so that BF16 holds them exactly, and F16 too if they are of a moderate size.
+std::vector<float> with_8_bits(std::span<const float> values);
+
+/// Makes every F16 of the cache a NaN. Without its set, it is in ordinary memory.
 void poison(KvCache& cache);
+void poison(Operations& set, KvCache& cache);
 
 /// The logits of the last forward pass's outputs [first, first + count), one after another.
 std::vector<float> read_logits(Decoder& decoder, int first, int count);
@@ -46,6 +50,9 @@ class Guarded {
  public:
   Guarded(int tokens, int width);  // Holds NaN until it is written.
   Guarded(int tokens, std::span<const float> values);
+  // The same in a set's memory.
+  Guarded(Operations& set, int tokens, int width);
+  Guarded(Operations& set, int tokens, std::span<const float> values);
 
   Activations view();
 
@@ -53,9 +60,13 @@ class Guarded {
   std::vector<float> values() const;
 
  private:
+  void move_to(Operations& set);
+
   int tokens_;
   int width_;
   std::vector<float> memory_;
+  Operations* set_ = nullptr;
+  Buffer moved_;
 };
 
 }  // namespace troupe::testing
