@@ -54,9 +54,13 @@ struct Q8Inputs {
   float total;  // Of the values that the block stands for.
 };
 
-/// One panel times some tokens: out[token * out_stride + row].
+/// One or two panels times some tokens: out[token * out_stride + panel * panel_rows + row].
+///
+/// A few tokens wait for memory, so they read both panels side by side: a core fetches two streams
+/// about half as fast again as one.
 struct Product {
-  const void* panel;
+  const void* panels[2];
+  int panel_count;
   const void* inputs;  // Floats as [tokens][depth], or the tiles of `quantize_inputs` in a row.
   int depth;           // In floats, or in Q8 blocks.
   int tokens;

@@ -60,37 +60,49 @@ void PackedMatrix::plan_pieces(std::span<const SourceRow> rows, Quant quant) {
         rows[row].data != nullptr ? PanelFormat(rows[row].type, quant) : pieces_.back().format;
     if (row % panel_rows == 0) first_pieces_.push_back(static_cast<int>(pieces_.size()));
     if (row % panel_rows == 0 || format != pieces_.back().format) {
-      pieces_.push_back({format, row, 0, bytes_});
-      bytes_ += format.panel_bytes(columns_);
+      pieces_.push_back({format, row});
     }
     ++pieces_.back().row_count;
   }
   first_pieces_.push_back(static_cast<int>(pieces_.size()));
+  // The first panels of all strips, then the second ones: two long streams for a thread to read.
+  for (int half = 0; half < 2; ++half) {
+    for (Piece& piece : pieces_) {
+      if (piece.first_row / panel_rows % 2 != half) continue;
+      piece.offset = bytes_;
+      bytes_ += piece.format.panel_bytes(columns_);
+    }
+  }
 }
 
 std::span<const PackedMatrix::Piece> PackedMatrix::pieces_of(int panel) const {
   return {pieces_.data() + first_pieces_[panel], pieces_.data() + first_pieces_[panel + 1]};
 }
 
-void PackedMatrix::multiply_piece(const Piece& piece, const float* floats, const Q8Inputs* blocks,
-                                  int tokens, float* out) const {
-  const bool quantized = piece.format.quantized();
-  piece.format.multiply(kernels_, {.panel = data_.get() + piece.offset,
-                                   .inputs = quantized ? static_cast<const void*>(blocks) : floats,
-                                   .depth = quantized ? divide_up(columns_, q8_block) : columns_,
-                                   .tokens = tokens,
-                                   .out = out,
-                                   .out_stride = strip_rows});
+void PackedMatrix::multiply_pieces(std::span<const Piece> pieces, const float* floats,
+                                   const Q8Inputs* blocks, int tokens, float* out) const {
+  const PanelFormat& format = pieces.front().format;
+  const bool quantized = format.quantized();
+  format.multiply(kernels_, {.panels = {data_.get() + pieces.front().offset,
+                                        data_.get() + pieces.back().offset},
+                             .panel_count = static_cast<int>(pieces.size()),
+                             .inputs = quantized ? static_cast<const void*>(blocks) : floats,
+                             .depth = quantized ? divide_up(columns_, q8_block) : columns_,
+                             .tokens = tokens,
+                             .out = out,
+                             .out_stride = strip_rows});
 }
 
 void PackedMatrix::multiply_strip(int strip, const float* floats, const Q8Inputs* blocks,
                                   int tokens, float* out) const {
-  for (int half = 0; half < 2; ++half) {
-    const std::span<const Piece> pieces = pieces_of(2 * strip + half);
-    multiply_piece(pieces.front(), floats, blocks, tokens, out + half * panel_rows);
-    for (const Piece& piece : pieces.subspan(1)) {
-      std::vector<float> own(std::size_t{strip_rows} * tokens);
-      multiply_piece(piece, floats, blocks, tokens, own.data());
+  const std::span<const Piece> pieces(pieces_.data() + first_pieces_[2 * strip],
+                                      pieces_.data() + first_pieces_[2 * strip + 2]);
+  if (pieces.size() == 2 && pieces[0].format == pieces[1].format) {
+    multiply_pieces(pieces, floats, blocks, tokens, out);
+  } else {
+    std::vector<float> own(std::size_t{strip_rows} * tokens);
+    for (const Piece& piece : pieces) {
+      multiply_pieces({&piece, 1}, floats, blocks, tokens, own.data());
       for (int token = 0; token < tokens; ++token) {
         std::copy_n(&own[token * strip_rows + piece.first_row % panel_rows], piece.row_count,
                     out + token * strip_rows + piece.first_row % strip_rows);

@@ -49,8 +49,9 @@ class PackedMatrix final : public Matrix {
   int packed_row(int part, int first_row, int row) const;
   void plan_pieces(std::span<const SourceRow> rows, Quant quant);
   std::span<const Piece> pieces_of(int panel) const;
-  void multiply_piece(const Piece& piece, const float* floats, const Q8Inputs* blocks, int tokens,
-                      float* out) const;
+  /// One, or two of the same format.
+  void multiply_pieces(std::span<const Piece> pieces, const float* floats, const Q8Inputs* blocks,
+                       int tokens, float* out) const;
 
   const Kernels& kernels_;
   std::string name_;

@@ -11,7 +11,7 @@ namespace troupe::cpu::TROUPE_ISA {
 namespace {
 
 constexpr int stretch_groups = 32;  // Unpacked, they fit the L1 cache.
-constexpr int lookahead_bytes = 2048;
+constexpr int lookahead_bytes = 1024;
 constexpr int line_bytes = 64;
 
 #if defined(TROUPE_DOT_PRODUCTS)
@@ -131,91 +131,103 @@ template <int Part, int Tokens, class Weights>
   }
 }
 
-/// The groups [first, first + count) of a product. It continues the sums of those before.
+template <int Tokens, class Weights>
+[[gnu::always_inline]] inline void add_group(Weights weights, const Q8Inputs* inputs,
+                                             Sums<Tokens>& sums) {
+  add_part<0>(weights, inputs, sums);
+  if constexpr (parts_of<Weights> == 2) add_part<1>(weights, inputs, sums);
+}
+
+/// A whole product that is one tile.
+template <int Tokens, class Weights>
+[[gnu::noinline]] void multiply_few(const Product& product) {
+  constexpr int bytes = Weights::stored_bytes;
+  const auto* inputs = static_cast<const Q8Inputs*>(product.inputs);
+  Sums<Tokens> sums[2];
+  for (int index = 0; index < product.depth; ++index, inputs += Tokens) {
+#pragma GCC unroll 1
+    for (int i = 0; i < product.panel_count; ++i) {
+      Prefetch prefetch(product.panels[i], std::size_t{bytes} * index + lookahead_bytes,
+                        line_bytes);
+      for (int done = 0; done < bytes; done += line_bytes) prefetch.next();
+      // Otherwise GCC repeats each input into a vector once for both panels, and spills them all.
+      if (Tokens > 1) asm volatile("" : "+r"(inputs));
+      add_group(Weights::first_of(product.panels[i])[index], inputs, sums[i]);
+    }
+  }
+  for (int i = 0; i < product.panel_count; ++i) {
+    sums[i].write(product.out + i * panel_rows, product.out_stride);
+  }
+}
+
+/// The groups [first, first + count) of one panel. It continues the sums of those before.
 struct Stretch {
   const Product& product;
+  int panel;
   int first;
   int count;
-  Prefetch prefetch;
-  int prefetches;  // For each group of each tile. With none, a tile fetches ahead of its reads.
 };
 
 template <int Tokens, class Weights>
-[[gnu::noinline]] void multiply_tile(Weights groups, Stretch& stretch, std::ptrdiff_t token) {
+[[gnu::noinline]] void multiply_tile(Weights groups, const Stretch& stretch, std::ptrdiff_t token,
+                                     Prefetch prefetch, int prefetches) {
   const Product& product = stretch.product;
   const Q8Inputs* inputs = static_cast<const Q8Inputs*>(product.inputs) + token * product.depth +
                            std::ptrdiff_t{stretch.first} * Tokens;
-  float* out = product.out + token * product.out_stride;
-  Prefetch prefetch = stretch.prefetch;
+  float* out = product.out + token * product.out_stride + stretch.panel * panel_rows;
   Sums<Tokens> sums;
   if (stretch.first > 0) sums.read(out, product.out_stride);
   for (int index = 0; index < stretch.count; ++index, inputs += Tokens) {
-    if (stretch.prefetches == 0) {
-      for (int i = 0; i < Weights::stored_bytes; i += line_bytes) {
-        __builtin_prefetch(reinterpret_cast<const void*>(prefetch.address + i));
-      }
-      prefetch.address += Weights::stored_bytes;
-    }
-    for (int i = stretch.prefetches; i > 0; --i) prefetch.next();
-    add_part<0>(groups[index], inputs, sums);
-    if constexpr (parts_of<Weights> == 2) add_part<1>(groups[index], inputs, sums);
+    for (int i = 0; i < prefetches; ++i) prefetch.next();
+    add_group(groups[index], inputs, sums);
   }
-  stretch.prefetch = prefetch;
   sums.write(out, product.out_stride);
 }
 
-template <int Size, class Weights>
-void multiply_stretch(Weights groups, Stretch stretch) {
-  for_each_tile<Size>(0, stretch.product.tokens, [&]<int Tokens>(int token) {
-    multiply_tile<Tokens>(groups, stretch, token);
+/// Meanwhile the stretch that lies `distance` groups further on arrives. All tiles share that work,
+/// so that memory is busy for as long as the processor is.
+template <class Weights>
+void multiply_stretch(Weights groups, const Stretch& stretch, std::size_t group_bytes,
+                      int distance) {
+  const Product& product = stretch.product;
+  const int tiles = (product.tokens + q8_tile - 1) / q8_tile;
+  const int share = (static_cast<int>(group_bytes) + tiles - 1) / tiles;  // Of a tile, in a group.
+  const int prefetches = (share + line_bytes - 1) / line_bytes;
+  const int step = (share + prefetches - 1) / prefetches;
+  Prefetch prefetch(product.panels[stretch.panel], (stretch.first + distance) * group_bytes, step);
+  for_each_tile<q8_tile>(0, product.tokens, [&]<int Tokens>(int token) {
+    multiply_tile<Tokens>(groups, stretch, token, prefetch, prefetches);
+    prefetch.address += std::size_t{1} * stretch.count * prefetches * step;
   });
 }
 
-Stretch for_one_tile(const Product& product) {
-  return {product, 0, product.depth, Prefetch(product.panel, lookahead_bytes, 0), 0};
-}
-
-/// As many weights as the stretch has, from `ahead` bytes into the panel on, arrive meanwhile. All
-/// tiles share that work, so that memory is busy for as long as the processor is.
-Stretch for_many_tiles(const Product& product, int first, int count, int group_bytes,
-                       std::size_t ahead) {
-  const int tiles = (product.tokens + q8_tile - 1) / q8_tile;
-  const int share = (group_bytes + tiles - 1) / tiles;
-  const int prefetches = (share + line_bytes - 1) / line_bytes;
-  const int step = (share + prefetches - 1) / prefetches;
-  return {product, first, count, Prefetch(product.panel, ahead, step), prefetches};
-}
-
 template <class Weights>
-void multiply_panel(Weights groups, const Product& product) {
-  constexpr int bytes = Weights::stored_bytes;
+void multiply_many(const Product& product, int panel) {
+  const Weights groups = Weights::first_of(product.panels[panel]);
   if constexpr (Weights::is_ready) {
-    const std::size_t next_panel = std::size_t{bytes} * product.depth;
-    multiply_stretch<q8_tile>(groups,
-                              product.tokens <= q8_tile
-                                  ? for_one_tile(product)
-                                  : for_many_tiles(product, 0, product.depth, bytes, next_panel));
-  } else if (product.tokens <= packed_tile) {
-    multiply_stretch<packed_tile>(groups, for_one_tile(product));
+    multiply_stretch(groups, {product, panel, 0, product.depth}, Weights::stored_bytes,
+                     product.depth);
   } else {
     UnpackedColumns unpacked[stretch_groups];
     for (int first = 0; first < product.depth; first += stretch_groups) {
       const int count = least(stretch_groups, product.depth - first);
       for (int i = 0; i < count; ++i) unpack(groups[first + i], unpacked[i]);
-      const std::size_t ahead = std::size_t{bytes} * (first + least(stretch_groups, product.depth));
-      multiply_stretch<q8_tile>(UnpackedGroup<Weights::arithmetic>{unpacked},
-                                for_many_tiles(product, first, count, bytes, ahead));
+      multiply_stretch(UnpackedGroup<Weights::arithmetic>{unpacked}, {product, panel, first, count},
+                       Weights::stored_bytes, least(stretch_groups, product.depth));
     }
   }
 }
 
-void multiply_q8(const Product& product) {
-  multiply_panel(Q8Group{static_cast<const Q8Weights*>(product.panel)}, product);
-}
-
-template <Scheme S>
-void multiply_scheme(const Product& product) {
-  multiply_panel(PackedGroup<S>{static_cast<const std::byte*>(product.panel), 0}, product);
+template <class Weights>
+void multiply(const Product& product) {
+  if (product.tokens <= packed_tile) {
+    for_each_tile<packed_tile>(0, product.tokens, [&]<int Tokens>(int /*token*/) {
+      multiply_few<Tokens, Weights>(product);
+    });
+  } else {
+    for (int panel = 0; panel < product.panel_count; ++panel)
+      multiply_many<Weights>(product, panel);
+  }
 }
 
 template <std::size_t... Index>
@@ -224,7 +236,7 @@ void multiply_any(Scheme scheme, const Product& product, std::index_sequence<Ind
     return scheme.bits == other.bits && scheme.levels == other.levels &&
            scheme.factors == other.factors;
   };
-  ((is(schemes[Index]) ? multiply_scheme<schemes[Index]>(product) : void()), ...);
+  ((is(schemes[Index]) ? multiply<PackedGroup<schemes[Index]>>(product) : void()), ...);
 }
 
 void multiply_groups(const Scheme& scheme, const Product& product) {
@@ -249,7 +261,7 @@ constinit const ProductKernels product_kernels = {
     .multiply_f32 = TROUPE_BASE_ISA::multiply_f32,
     .multiply_f16 = TROUPE_BASE_ISA::multiply_f16,
     .multiply_bf16 = TROUPE_BASE_ISA::multiply_bf16,
-    .multiply_q8 = multiply_q8,
+    .multiply_q8 = multiply<Q8Group>,
     .multiply_groups = multiply_groups,
     .quantize_inputs = quantize_inputs,
     .quantize_weights = quantize_weights,

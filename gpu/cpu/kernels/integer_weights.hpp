@@ -39,6 +39,7 @@ struct Q8Group {
 
   const Q8Weights* block;
 
+  static Q8Group first_of(const void* panel) { return {static_cast<const Q8Weights*>(panel)}; }
   Q8Group operator[](unsigned distance) const { return {block + distance}; }
   Shorts bytes(int quad, int v) const { return load_weight_bytes(&block->quads[quad][v * lanes]); }
   Floats scales(int v) const { return Bf16Format::widen(block->scales).vectors[v]; }
@@ -67,6 +68,9 @@ struct PackedGroup {
   const std::byte* panel;
   unsigned index;
 
+  static PackedGroup first_of(const void* start) {
+    return {static_cast<const std::byte*>(start), 0};
+  }
   PackedGroup operator[](unsigned distance) const { return {panel, index + distance}; }
 
   [[gnu::always_inline]] Shorts bytes(int quad, int v) const {
@@ -127,7 +131,6 @@ template <Arithmetic A>
 struct UnpackedGroup {
   static constexpr Arithmetic arithmetic = A;
   static constexpr int zero = A == Arithmetic::offset ? 0 : byte_zero;
-  static constexpr int stored_bytes = 0;
 
   const UnpackedColumns* columns;
 

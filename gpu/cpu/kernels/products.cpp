@@ -3,24 +3,56 @@
 namespace troupe::cpu::TROUPE_ISA {
 namespace {
 
-// Panels follow one another, so this also reaches into the next one.
+// Panels follow one another, so these also reach into the next one.
 constexpr int prefetch_bytes = 2048;
+constexpr int few_prefetch_bytes = 512;
+
+constexpr int few_tokens = 3;
+constexpr int turn_columns = 8;  // Of one panel, before the other has its turn.
 
 template <class Format, int Tokens>
-[[gnu::noinline]] void multiply_tile(const Product& product, std::ptrdiff_t first) {
-  const auto* panel = static_cast<const typename Format::Element*>(product.panel);
+[[gnu::noinline]] void multiply_few(const Product& product) {
+  const auto* inputs = static_cast<const float*>(product.inputs);
+  Sums<Tokens> all[2];
+  for (int first = 0; first < product.depth; first += turn_columns) {
+    for (int i = 0; i < product.panel_count; ++i) {
+      const auto* columns = static_cast<const typename Format::Element*>(product.panels[i]) +
+                            std::ptrdiff_t{first} * panel_rows;
+      Sums<Tokens> sums = all[i];
+      sums.template accumulate<Format>(
+          columns, inputs + first, product.depth, least(turn_columns, product.depth - first),
+          Prefetch(columns, few_prefetch_bytes, panel_rows * sizeof *columns));
+      all[i] = sums;
+    }
+  }
+  for (int i = 0; i < product.panel_count; ++i) {
+    all[i].write(product.out + i * panel_rows, product.out_stride);
+  }
+}
+
+template <class Format, int Tokens>
+[[gnu::noinline]] void multiply_tile(const Product& product, int index, std::ptrdiff_t first) {
+  const auto* panel = static_cast<const typename Format::Element*>(product.panels[index]);
   const float* inputs = static_cast<const float*>(product.inputs) + first * product.depth;
   Sums<Tokens> sums;
   sums.template accumulate<Format>(panel, inputs, product.depth, product.depth,
                                    Prefetch(panel, prefetch_bytes, panel_rows * sizeof *panel));
-  sums.write(product.out + first * product.out_stride, product.out_stride);
+  sums.write(product.out + first * product.out_stride + index * panel_rows, product.out_stride);
 }
 
 template <class Format>
 void multiply(const Product& product) {
-  for_each_tile<float_tile>(0, product.tokens, [&]<int Tokens>(int first) {
-    multiply_tile<Format, Tokens>(product, first);
-  });
+  if (product.tokens <= few_tokens) {
+    for_each_tile<few_tokens>(0, product.tokens, [&]<int Tokens>(int /*first*/) {
+      multiply_few<Format, Tokens>(product);
+    });
+    return;
+  }
+  for (int panel = 0; panel < product.panel_count; ++panel) {
+    for_each_tile<float_tile>(0, product.tokens, [&]<int Tokens>(int first) {
+      multiply_tile<Format, Tokens>(product, panel, first);
+    });
+  }
 }
 
 /// The values of `lanes` quads, from quad `first` on.
