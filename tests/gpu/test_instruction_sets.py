@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-KERNELS = ROOT / "gpu/cpu/kernels"
-INTEGER_KERNELS = KERNELS / "integer_products.cpp"
+KERNELS = sorted((ROOT / "gpu/cpu/kernels").glob("*.cpp"))
+INTEGER_KERNELS = ROOT / "gpu/cpu/kernels/integer_products.cpp"
 FLAGS = ["-std=c++20", "-ffp-contract=off", "-fno-math-errno", f"-I{ROOT}"]
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 ARM_COMPILER = "aarch64-linux-gnu-g++"
@@ -38,27 +38,26 @@ def output_of(*command):
     return done.stdout.splitlines()
 
 
-def checker_sources():
-    """What the checker links, other than kernels. The linker drops what it does not call."""
-    return [
+def build_checker(compiler, folder, kernels, flags=()):
+    """Links the checker with each (source, flags) of `kernels`, dropping what it does not call."""
+    sources = [
         ROOT / "tests/gpu/check_kernels.cpp",
-        *(ROOT / "gpu" / name for name in ("model/groups.cpp", "model/tensor.cpp")),
+        *(ROOT / f"gpu/{name}.cpp" for name in ("model/groups", "model/tensor", "operation_check")),
         *(file for file in sorted((ROOT / "gpu/cpu").glob("*.cpp")) if "backend" not in file.name),
-        ROOT / "gpu/operation_check.cpp",
     ]
-
-
-def build(compiler, folder, units, libraries):
-    """Compiles each (source, flags), and links them."""
-    cache = ["ccache"] if shutil.which("ccache") else []
+    whole = folder / "checker.cpp"
+    whole.write_text("".join(f'#include "{file}"\n' for file in sources))
+    own = ["-O1", "-ffunction-sections", "-fdata-sections", "-DFMT_HEADER_ONLY", *flags]
+    units = [(whole, own), *kernels]
     objects = [folder / f"{index}.o" for index in range(len(units))]
+    cache = ["ccache"] if shutil.which("ccache") else []
 
     def compile_unit(unit, output):
         output_of(*cache, compiler, *FLAGS, *unit[1], "-c", unit[0], "-o", output)
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         list(pool.map(compile_unit, units, objects))
-    output_of(compiler, *objects, *libraries, "-pthread", "-o", folder / "check")
+    output_of(compiler, *objects, "-static", "-Wl,--gc-sections", "-o", folder / "check")
     return folder / "check"
 
 
@@ -71,16 +70,12 @@ def build_folder():
 def arm_checker(tmp_path_factory):
     need(shutil.which(ARM_COMPILER), "g++-aarch64-linux-gnu")
     need(shutil.which("qemu-aarch64"), "qemu-user")
-    folder = tmp_path_factory.mktemp("arm")
-    whole = folder / "checker.cpp"
-    whole.write_text("".join(f'#include "{file}"\n' for file in checker_sources()))
     dot = ["-DTROUPE_ISA=neon_dot", "-DTROUPE_BASE_ISA=portable", "-DTROUPE_DOT_PRODUCTS"]
-    units = [
-        (whole, ["-O1", "-ffunction-sections", "-fdata-sections", "-DFMT_HEADER_ONLY"]),
+    kernels = [
         (INTEGER_KERNELS, ["-O3", *dot, "-march=armv8.2-a+dotprod", "-fno-schedule-insns"]),
-        *((file, ["-O3", "-DTROUPE_ISA=portable"]) for file in sorted(KERNELS.glob("*.cpp"))),
+        *((file, ["-O3", "-DTROUPE_ISA=portable"]) for file in KERNELS),
     ]
-    return build(ARM_COMPILER, folder, units, ["-static", "-Wl,--gc-sections"])
+    return build_checker(ARM_COMPILER, tmp_path_factory.mktemp("arm"), kernels)
 
 
 @pytest.mark.parametrize(
@@ -97,15 +92,14 @@ def test_vnni_logic_matches_the_reference(build_folder, tmp_path):
         pytest.skip("the stand-ins need AVX2")
     dot = ["-O1", *AVX2, "-DTROUPE_BASE_ISA=avx2", "-DTROUPE_DOT_PRODUCTS", "-Wno-psabi"]
     dot += ["-include", ROOT / "tests/gpu/vnni_stand_ins.hpp", "-DSIMDE_NO_INLINE"]
-    units = [
+    base = ["-O1", *AVX2, "-DTROUPE_ISA=avx2", "-DTROUPE_AVX2"]
+    kernels = [
         (INTEGER_KERNELS, [*dot, "-DTROUPE_ISA=avx512_vnni", "-DTROUPE_AVX512"]),
         (INTEGER_KERNELS, [*dot, "-DTROUPE_ISA=avx_vnni", "-DTROUPE_AVX2"]),
-        (ROOT / "tests/gpu/check_kernels.cpp", ["-DTROUPE_VNNI_STAND_INS"]),
+        *((file, base) for file in KERNELS if file != INTEGER_KERNELS),
     ]
-    # The objects come first, so the real sets stay in their archives.
-    archives = [*(build_folder / "gpu").rglob("*.a"), *(build_folder / "text").rglob("*.a")]
-    libraries = ["-Wl,--start-group", *archives, "-Wl,--end-group", "-lfmt", "-lsimdjson"]
-    assert output_of(build("g++", tmp_path, units, libraries)) == ["AVX-512 VNNI", "AVX-VNNI"]
+    checker = build_checker("g++", tmp_path, kernels, ["-DTROUPE_VNNI_STAND_INS"])
+    assert output_of(checker) == ["AVX-512 VNNI", "AVX-VNNI"]
 
 
 @pytest.mark.parametrize(
