@@ -8,7 +8,8 @@ namespace troupe::cpu {
 std::unique_ptr<Operations> choose_operations(std::span<const Kernels* const> candidates,
                                               Quant quant, ThreadPool& pool,
                                               std::vector<std::string>& warnings) {
-  const Trial trial{.quant = quant};
+  Trial trial{.quant = quant};
+  trial.tokens = 15;  // Enough for every set to unpack weights, and to fill a tile.
   const auto expected = run_trial(*make_reference_operations(), trial);
   for (const Kernels* kernels : candidates) {
     const auto actual = run_trial(*make_vector_operations(*kernels, pool), trial);

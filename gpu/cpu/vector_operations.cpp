@@ -179,9 +179,15 @@ class VectorOperations final : public HostOperations {
       if (!is_wanted(strip, wanted)) return;
       const int first = piece / strips * band_tokens;
       const int tokens = std::min(band_tokens, in.tokens - first);
+      const int count = std::min(strip_outputs, out.width - strip * strip_outputs);
+      // The outputs' lines are scattered, so they are fetched while the product runs.
+      for (int token = first; token < first + tokens; ++token) {
+        for (int i = 0; i < count; i += panel_rows) {
+          __builtin_prefetch(out.token(token) + strip * strip_outputs + i, 1, 2);
+        }
+      }
       alignas(64) float results[max_band_tokens * strip_rows];
       matrix.multiply_strip(strip, in.token(first), blocks + first * depth, tokens, results);
-      const int count = std::min(strip_outputs, out.width - strip * strip_outputs);
       for (int token = 0; token < tokens; ++token) {
         float* result = results + token * strip_rows;
         float* target = out.token(first + token) + strip * strip_outputs;

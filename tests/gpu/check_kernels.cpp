@@ -93,7 +93,7 @@ const char* find_fault(Operations& set, ElementType type, Quant quant) {
   if (!std::ranges::equal(whole, product(*reference, *plain, input, most_tokens), is_close)) {
     return "the product differs";
   }
-  for (int tokens = 1; tokens <= 9; ++tokens) {
+  for (int tokens = 1; tokens <= 13; ++tokens) {
     const Floats some = product(set, *packed, input, tokens);
     if (std::memcmp(some.data(), whole.data(), some.size() * sizeof(float)) != 0) {
       return "a token's bits depend on its batch";

@@ -103,7 +103,7 @@ TEST_CASE("products of every GGUF type match the reference") {
   for (const ElementType type : quantized_types) {
     for (const int tokens : {1, 2, 3, 4, 5, 6, 7, 13}) {
       // The longest rows are unpacked in more than one stretch.
-      const int columns = tokens == 7 ? 1280 : block_values(type) * random.between(1, 3);
+      const int columns = tokens >= 7 ? 1280 : block_values(type) * random.between(1, 3);
       const int rows = random.between(1, 40);
       CAPTURE(element_name(type), tokens, rows, columns);
       check_format({{any_tensor(random, type, rows, columns)}}, Quant::none,
@@ -169,7 +169,7 @@ TEST_CASE("parts of any types fuse, gate and embed, wherever they meet") {
 TEST_CASE("a quantised product has the same bits in any batch, on any threads, and in part") {
   constexpr int rows = 70;
   constexpr int columns = 1280;
-  constexpr int tokens = 11;
+  constexpr int tokens = 13;
   Random random(13);
   const Floats input = random.normal(tokens * columns);
   cpu::ThreadPool one(1);

@@ -138,11 +138,11 @@ template <int Tokens, class Weights>
   if constexpr (parts_of<Weights> == 2) add_part<1>(weights, inputs, sums);
 }
 
-/// A whole product that is one tile.
+/// One tile of tokens times all of both panels.
 template <int Tokens, class Weights>
-[[gnu::noinline]] void multiply_few(const Product& product) {
+[[gnu::noinline]] void multiply_few(const Product& product, std::ptrdiff_t token) {
   constexpr int bytes = Weights::stored_bytes;
-  const auto* inputs = static_cast<const Q8Inputs*>(product.inputs);
+  const auto* inputs = static_cast<const Q8Inputs*>(product.inputs) + token * product.depth;
   Sums<Tokens> sums[2];
   for (int index = 0; index < product.depth; ++index, inputs += Tokens) {
 #pragma GCC unroll 1
@@ -156,7 +156,7 @@ template <int Tokens, class Weights>
     }
   }
   for (int i = 0; i < product.panel_count; ++i) {
-    sums[i].write(product.out + i * panel_rows, product.out_stride);
+    sums[i].write(product.out + token * product.out_stride + i * panel_rows, product.out_stride);
   }
 }
 
@@ -218,11 +218,19 @@ void multiply_many(const Product& product, int panel) {
   }
 }
 
+/// Up to this many tokens, unpacking the codes in each tile costs less than storing them once.
+template <class Weights>
+consteval int most_few_tokens() {
+  if (has_dot_products || packed_tile != q8_tile || Weights::is_ready) return packed_tile;
+  const bool is_cheapest = Weights::arithmetic == Arithmetic::plain && Weights::zero == 8;
+  return (is_cheapest ? 3 : 2) * packed_tile;
+}
+
 template <class Weights>
 void multiply(const Product& product) {
-  if (product.tokens <= packed_tile) {
-    for_each_tile<packed_tile>(0, product.tokens, [&]<int Tokens>(int /*token*/) {
-      multiply_few<Tokens, Weights>(product);
+  if (product.tokens <= most_few_tokens<Weights>()) {
+    for_each_tile<packed_tile>(0, product.tokens, [&]<int Tokens>(int token) {
+      multiply_few<Tokens, Weights>(product, token);
     });
   } else {
     for (int panel = 0; panel < product.panel_count; ++panel)
