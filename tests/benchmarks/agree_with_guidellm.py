@@ -103,7 +103,7 @@ def measure(options: argparse.Namespace, log: Path) -> list[tuple[int, Timing]]:
     os.sched_setaffinity(0, server_cores)
     with running([*with_log, *serve, f"--threads={len(server_cores)}"], "/ready") as server:
         os.sched_setaffinity(0, [client_core])
-        server.complete(list(range(100, 100 + options.input)), options.output + 1)
+        server.generate(list(range(100, 100 + options.input)), options.output + 1)
         turns = list(enumerate([with_troupe, with_guidellm]))
         for _ in range(options.rounds):
             for side, tool in turns:

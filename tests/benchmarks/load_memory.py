@@ -54,7 +54,7 @@ def measure(troupe: str, shape: Shape, case: str) -> bool:
         weights: float = described["memory"]["weight_bytes"] / 1e6
         with running([troupe, "serve", *model], "/ready") as server:
             status = Path(f"/proc/{server.pid}/status").read_text()
-            reply = server.complete(list(range(300, 308)), 9)
+            reply = server.generate(list(range(300, 308)), 9)
     peak = int(re.findall(r"VmHWM:\s*(\d+) kB", status)[0]) * 1024 / 1e6
     limit = 1.15 * weights + 100
     speed = (reply.output_tokens - 1) / (reply.last_token - reply.first_token)
