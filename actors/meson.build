@@ -1,7 +1,8 @@
 # What decides is free of CAF, and is tested without it.
 scheduler_lib = static_library('scheduler',
-  'scheduler/admission.cpp', 'scheduler/cost_model.cpp', 'scheduler/page_pool.cpp',
-  'scheduler/planning.cpp', 'scheduler/scheduler.cpp',
+  'scheduler/admission.cpp', 'scheduler/cost_model.cpp', 'scheduler/drafter.cpp',
+  'scheduler/page_pool.cpp', 'scheduler/planning.cpp', 'scheduler/prompts.cpp',
+  'scheduler/scheduler.cpp', 'scheduler/speculation.cpp',
   dependencies: common_dep,
   override_options: ['unity=off'])  # A test swaps its files for broken ones, one at a time.
 engine_logic_lib = static_library('engine-logic',

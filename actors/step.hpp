@@ -55,16 +55,21 @@ struct StartedSequence {
 };
 
 struct PlanRow {
+  // Forced tokens are computed beside other sequences' rows, so a step takes only so many.
+  static constexpr int min_forced_limit = 16;
+  static constexpr int max_forced_limit = 128;
+
   SequenceId id = 0;
   int first_position = 0;
   /// Empty when the row's one token is the sequence's previous sample, which is still in flight.
   std::vector<TokenId> tokens;
-  int draft_count = 0;  // The last this many tokens are guesses to verify.
+  int draft_count = 0;  // The last this many tokens are guesses to check, or forced ones to score.
   std::vector<PageId> pages;
   int output_count = 0;         // The last this many tokens give an output.
   std::vector<TokenId> scored;  // Prompt tokens that the first outputs score.
   bool samples = false;         // The last output picks a token.
   int token_limit = 1;          // The most tokens that its sequence can take from it.
+  int forced_limit = min_forced_limit;
 
   int size() const { return tokens.empty() ? 1 : static_cast<int>(tokens.size()); }
 };
@@ -75,16 +80,21 @@ struct StepPlan {
   std::vector<PlanRow> rows;
 };
 
+/// With two steps in flight: no plan follows the last one yet, and its result is wanted.
+struct FinishStep {};
+
 struct RowResult {
   int rejected_drafts = 0;           // The row's last this many positions do not count as computed.
   std::vector<SampledToken> tokens;  // Accepted drafts, then the sample, then forced tokens.
-  /// Guesses at what follows `tokens`, or forced tokens that wait for their logprobs.
-  std::vector<TokenId> drafts;
+  std::vector<TokenId> drafts;       // Forced tokens that wait for their logprobs.
   std::vector<SampledToken> prompt_scores;
   std::optional<SequenceEnd> end;  // After `tokens`: a failure, or an end under a grammar.
   Fault fault = Fault::nothing_to_pick;
-  bool sat_out = false;  // Its mask is not ready, so none of it was computed.
+  bool sat_out = false;  // Its mask is not ready, so none of it counts as computed.
   Duration grammar_time{};
+  Duration overlapped_time{};  // The part of that spent while the device had the step.
+  int skipped_drafts = 0;    // Of the rejected ones, those that a grammar kept from being checked.
+  bool forces_next = false;  // So a guess at what follows `tokens` is of no use.
 
   void fail(Fault cause) {
     end = SequenceEnd::failed;
@@ -94,7 +104,7 @@ struct RowResult {
 
 struct StepResult {
   std::vector<RowResult> rows;  // One for each of the plan's, in its order.
-  TimePoint started_at;
+  TimePoint started_at;         // Never before the last step has finished.
   TimePoint finished_at;
   std::size_t mask_cache_bytes = 0;
 };

@@ -16,6 +16,7 @@ constexpr double notable_share = 0.2;
 constexpr Duration long_work = 1s;
 constexpr double dominant_share = 0.5;
 constexpr double memory_bound_share = 0.6;
+constexpr int notable_guesses = 32;
 
 bool took(const Timings& timings, Phase phase, Duration at_least, double share) {
   return timings.phases[phase] >= at_least &&
@@ -105,6 +106,17 @@ void note_long_prompt(const Timings& timings, const ChoiceFacts& facts, std::vec
                    spent(timings, Phase::prefill), facts.prompt_tokens, timings.cached_tokens)});
 }
 
+void note_guesses(const Timings& timings, const ChoiceFacts& facts, std::vector<Note>& notes) {
+  const int right = timings.accepted_tokens;
+  if (right < notable_guesses || right < notable_share * facts.generated_tokens) return;
+  notes.push_back(
+      {"speculated",
+       fmt::format("{} of its {} tokens were guessed from earlier text and took no step of their "
+                   "own; {} guesses were wrong. New text comes slower: --speculate off shows that "
+                   "speed.",
+                   right, facts.generated_tokens, timings.drafted_tokens - right)});
+}
+
 void note_memory_bound(const Timings& timings, const ChoiceFacts& facts, std::vector<Note>& notes) {
   if (facts.read_bytes_per_second <= 0) return;
   if (!took(timings, Phase::decode, long_work, dominant_share)) return;
@@ -129,6 +141,7 @@ std::vector<Note> derive_notes(const Timings& timings, const ChoiceFacts& facts)
   note_ending(facts, notes);
   note_waits(timings, facts, notes);
   note_long_prompt(timings, facts, notes);
+  note_guesses(timings, facts, notes);
   note_memory_bound(timings, facts, notes);
   return notes;
 }

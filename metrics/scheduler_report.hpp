@@ -24,7 +24,8 @@ struct SchedulerReport {
   int preemptions = 0;
   int forced_tokens = 0;
   int rows_sat_out = 0;
-  Duration grammar_time{};  // In steps.
+  int waiting_examined = 0;  // Looks at waiting sequences: what a long queue costs a step.
+  Duration grammar_time{};   // In steps.
 
   int running = 0;
   int waiting = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <future>
 #include <memory>
 #include <unordered_map>
@@ -21,33 +22,65 @@ struct MaskOptions {
 /// Runs steps on a back end, and keeps each sequence's sampler and matcher between them.
 class Executor {
  public:
+  using ResultSink = std::function<void(StepResult)>;
+
   Executor(std::unique_ptr<Backend> backend, std::shared_ptr<const Clock> clock,
            const MaskOptions& masks);
 
-  StepResult run(StepPlan plan);
+  /// With one step in flight, `deliver` gets this step's result. With two, this step stays on the
+  /// device, and `deliver` gets the result of the one before it, unless `finish` has given that.
+  void run(StepPlan plan, const ResultSink& deliver);
+  /// Waits for the step that is on the device.
+  StepResult finish();
 
  private:
   struct SequenceState {
     SamplerState sampler;
-    std::optional<Guide> guide;  // From its first row that samples.
-    int steps_sat_out = 0;       // Since it last had a mask.
+    std::optional<Guide> guide;   // From its first row that samples.
+    int steps_sat_out = 0;        // Since it last had a mask.
+    std::optional<int> pick_job;  // Of the step on the device.
   };
 
-  bool is_guided(const PlanRow& row) const;
-  void prepare_masks(const std::vector<PlanRow>& rows, std::vector<RowResult>& results);
-  void forward(std::vector<PlanRow>& rows, const std::vector<RowResult>& results);
-  void sample(const std::vector<PlanRow>& rows, std::vector<RowResult>& results);
-  void take_samples(const PlanRow& row, std::span<SampleResult> samples, RowResult& result);
+  struct Row {
+    PlanRow plan;
+    RowResult result;
+    SequenceState* sequence = nullptr;
+    int guess_count = 0;  // Its drafts, unless they are forced tokens.
+    int first_output = 0;
+    int first_job = 0;
+    int job_count = 0;
+    int pick_count = 0;  // Its last jobs: one for each guess that is checked, and one more.
+
+    bool is_guided() const { return plan.samples && sequence->sampler.spec().grammar; }
+    bool has_dropped_out() const { return result.sat_out || result.end == SequenceEnd::failed; }
+    std::span<const TokenId> checked_guesses() const;
+  };
+
+  struct Step {
+    std::vector<Row> rows;
+    TimePoint started_at;
+    std::size_t job_count = 0;
+  };
+
+  Step take_plan(StepPlan plan);
+  void prepare_masks(Step& step);
+  void prepare_mask(Row& row, grammar::MaskWords mask, std::int64_t& left);
+  void forward(Step& step);
+  void start_sampling(Step& step);
+  StepResult finish_sampling(Step& step);
+  void take_samples(Row& row, std::span<SampleResult> samples);
   template <class Body>
   void run_grammar(RowResult& result, const Body& body);
 
   std::unique_ptr<Backend> backend_;
+  bool queues_work_;
   std::shared_ptr<const Clock> clock_;
   std::int64_t step_budget_;
   std::shared_future<std::shared_ptr<grammar::MaskCache>> coming_mask_cache_;
   std::shared_ptr<grammar::MaskCache> mask_cache_;  // From the first row that needs it.
   std::vector<std::uint64_t> masks_;                // Of this step's guided rows.
   std::unordered_map<SequenceId, SequenceState> sequences_;
+  std::optional<Step> on_device_;
 };
 
 }  // namespace troupe

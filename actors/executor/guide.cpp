@@ -18,6 +18,10 @@ std::uint64_t bit_of(TokenId token) {
   return std::uint64_t{1} << token % 64;
 }
 
+bool is_stop_id(const SamplingSpec& spec, TokenId token) {
+  return std::ranges::count(spec.stop_ids, token) > 0;
+}
+
 }  // namespace
 
 Guide::Guide(grammar::MaskCache& cache, std::shared_ptr<const grammar::Grammar> grammar)
@@ -27,7 +31,7 @@ Guide::Guide(grammar::MaskCache& cache, std::shared_ptr<const grammar::Grammar> 
 
 void Guide::prepare(const PlanRow& row, const SamplerState& sampler, grammar::MaskWords mask,
                     std::int64_t& budget, RowResult& result) {
-  mask_ = {};
+  picks_.clear();
   if (std::ssize(forced_) > row.draft_count || matcher_.must_end()) return;
   const grammar::MaskStatus status = matcher_.fill_mask(mask, budget);
   if (status == grammar::MaskStatus::over_budget) {
@@ -36,9 +40,8 @@ void Guide::prepare(const PlanRow& row, const SamplerState& sampler, grammar::Ma
     result.fail(Fault::mask_too_large);
   } else if (!is_empty_mask(mask)) {
     const SamplingSpec& spec = sampler.spec();
-    may_stop_ = matcher_.can_end() && sampler.generated() + row.draft_count >= spec.min_tokens;
-    apply_stop_ids(spec, mask);
-    mask_ = mask;
+    const auto position = sampler.generated() + std::ssize(forced_);
+    add_pick(spec, mask, matcher_.can_end() && position >= spec.min_tokens);
   } else if (matcher_.can_end()) {
     result.end = SequenceEnd::grammar_complete;
   } else {
@@ -46,9 +49,31 @@ void Guide::prepare(const PlanRow& row, const SamplerState& sampler, grammar::Ma
   }
 }
 
+// On a copy of the matcher, so that a wrong guess leaves no trace, not even a failure.
+int Guide::prepare_guesses(std::span<const TokenId> guesses, const SamplerState& sampler,
+                           grammar::MaskWords masks, std::int64_t& budget) {
+  if (!picks() || !allows(picks_.back().mask, guesses.front())) return 0;
+  const SamplingSpec& spec = sampler.spec();
+  const std::size_t words = masks.size() / guesses.size();
+  grammar::Matcher ahead = matcher_.fork();
+  int count = 0;
+  for (const TokenId guess : guesses) {
+    if (!allows(picks_.back().mask, guess) || is_stop_id(spec, guess) || !ahead.accept(guess) ||
+        ahead.must_end() || !ahead.forced_tokens(1).empty()) {
+      break;
+    }
+    const grammar::MaskWords mask = masks.subspan(count * words, words);
+    if (ahead.fill_mask(mask, budget) != grammar::MaskStatus::ready || is_empty_mask(mask)) break;
+    ++count;
+    add_pick(spec, mask, ahead.can_end() && sampler.generated() + count >= spec.min_tokens);
+  }
+  return count;
+}
+
 // A stop id that the grammar cannot do without stays, as ordinary text.
-void Guide::apply_stop_ids(const SamplingSpec& spec, grammar::MaskWords mask) const {
-  if (may_stop_) {
+void Guide::add_pick(const SamplingSpec& spec, grammar::MaskWords mask, bool may_stop) {
+  picks_.push_back({mask, may_stop});
+  if (may_stop) {
     for (const TokenId id : spec.stop_ids) mask[id / 64] |= bit_of(id);
     return;
   }
@@ -62,23 +87,30 @@ void Guide::apply_stop_ids(const SamplingSpec& spec, grammar::MaskWords mask) co
 }
 
 // A forced token's logprob needs the output before it, so then the row holds them as drafts.
-void Guide::add_jobs(const PlanRow& row, int last_output, SamplerState& sampler,
-                     std::vector<SampleJob>& jobs) {
-  if (sampler.spec().top_logprobs) {
-    for (int output = last_output - row.draft_count; output <= last_output && !forced_.empty();
-         ++output) {
-      jobs.push_back(sampler.score_job(output, take_forced(sampler)));
-    }
+void Guide::score_forced(const PlanRow& row, int output, SamplerState& sampler,
+                         std::vector<SampleJob>& jobs) {
+  scored_count_ = 0;
+  if (!sampler.spec().top_logprobs) return;
+  for (const int last = output + row.draft_count; output <= last && is_forcing(); ++output) {
+    jobs.push_back(sampler.score_job(output, take_forced(sampler)));
+    ++scored_count_;
   }
-  if (mask_.empty()) return;
-  SampleJob& job = jobs.emplace_back(sampler.pick_job(last_output));
-  job.banned = {};  // The mask has seen to `min_tokens`.
-  job.allowed = mask_;
+}
+
+void Guide::apply_masks(std::span<SampleJob> pick_jobs) const {
+  for (std::size_t index = 0; index < pick_jobs.size(); ++index) {
+    pick_jobs[index].banned = {};  // The mask has seen to `min_tokens`.
+    pick_jobs[index].allowed = picks_[index].mask;
+  }
 }
 
 void Guide::finish(const PlanRow& row, SamplerState& sampler, RowResult& result) {
-  for (SampledToken& token : result.tokens) token.forced = true;
-  if (!mask_.empty()) follow_pick(sampler, result);
+  for (std::size_t index = 0; index < result.tokens.size(); ++index) {
+    SampledToken& sampled = result.tokens[index];
+    sampled.forced = index < scored_count_;
+    if (sampled.forced) continue;
+    follow_pick(sampled.token, picks_[index - scored_count_].may_stop, sampler, result);
+  }
   if (result.end) return;
   find_forced();
 
@@ -86,35 +118,34 @@ void Guide::finish(const PlanRow& row, SamplerState& sampler, RowResult& result)
   const bool ends_after_forced = matcher_.must_end();
   const auto count = static_cast<int>(forced_.size());
   if (sampler.spec().top_logprobs) {
-    const int drafts = std::clamp(count - ends_after_forced, 0, max_forced_per_step);
+    const int drafts = std::clamp(count - ends_after_forced, 0, row.forced_limit);
     result.drafts.assign(forced_.begin(), forced_.begin() + drafts);
   } else {
     const int room = row.token_limit - static_cast<int>(result.tokens.size());
-    for (int left = std::min({count, room, ends_after_forced ? count : max_forced_per_step});
-         left > 0; --left) {
+    for (int left = std::min({count, room, ends_after_forced ? count : row.forced_limit}); left > 0;
+         --left) {
       result.tokens.push_back({.token = take_forced(sampler), .forced = true});
     }
   }
   if (forced_.empty() && ends_after_forced) result.end = SequenceEnd::grammar_complete;
   find_forced();
+  result.forces_next = is_forcing();
 }
 
-void Guide::follow_pick(SamplerState& sampler, RowResult& result) {
-  SampledToken& picked = result.tokens.back();
-  picked.forced = false;
-  sampler.accept(picked.token);
-  if (may_stop_ && std::ranges::count(sampler.spec().stop_ids, picked.token) > 0) {
+void Guide::follow_pick(TokenId token, bool may_stop, SamplerState& sampler, RowResult& result) {
+  sampler.accept(token);
+  if (may_stop && is_stop_id(sampler.spec(), token)) {
     result.end = SequenceEnd::stop_token;
     return;
   }
   // It accepts what its mask allows. Should a client's grammar ever show otherwise, only that
   // request may suffer.
-  if (!matcher_.accept(picked.token)) return result.fail(Fault::matcher_failed);
+  if (!matcher_.accept(token)) return result.fail(Fault::matcher_failed);
   may_force_more_ = true;
 }
 
 void Guide::find_forced() {
-  while (may_force_more_ && std::ssize(forced_) <= max_forced_per_step) {
+  while (may_force_more_ && std::ssize(forced_) <= PlanRow::max_forced_limit) {
     const std::vector<TokenId> tokens = matcher_.forced_tokens(forced_lookahead);
     for (const TokenId token : tokens) {
       check(matcher_.accept(token), "the matcher accepts what it forces");

@@ -11,29 +11,41 @@ namespace troupe {
 
 /// Keeps one sequence inside its grammar. Which tokens are forced depends only on the output so
 /// far; a row's limits decide only how many of them it hands out.
-/// A row that samples goes through `prepare`, and if that succeeds, `add_jobs` and `finish`.
+/// A row that samples goes through `prepare`, and if that succeeds, through the calls below it.
 class Guide {
  public:
-  /// Forced tokens are computed beside other sequences' rows, so a step takes only this many.
-  static constexpr int max_forced_per_step = 16;
-
   Guide(grammar::MaskCache& cache, std::shared_ptr<const grammar::Grammar> grammar);
 
-  /// Before the forward pass: fills `mask` if the row will pick a token. The mask must last until
-  /// the row is sampled. Sets `sat_out`, or the `end` of a sequence that cannot go on.
+  /// Forced tokens come next, so the next row's drafts are those, and no guesses.
+  bool is_forcing() const { return !forced_.empty(); }
+
+  /// Fills `mask` if the row will pick a token. The mask must last until the row is sampled.
+  /// Sets `sat_out`, or the `end` of a sequence that cannot go on.
   void prepare(const PlanRow& row, const SamplerState& sampler, grammar::MaskWords mask,
                std::int64_t& budget, RowResult& result);
+  bool picks() const { return !picks_.empty(); }
 
-  /// `last_output` is the number of the row's last output.
-  void add_jobs(const PlanRow& row, int last_output, SamplerState& sampler,
-                std::vector<SampleJob>& jobs);
+  /// Fills a mask for the pick after each guess, and returns how many got one. It stops at a guess
+  /// that the grammar refuses, or after which it forces or ends, and when the budget is spent.
+  int prepare_guesses(std::span<const TokenId> guesses, const SamplerState& sampler,
+                      grammar::MaskWords masks, std::int64_t& budget);
 
-  /// `result.tokens` holds the jobs' answers, and gains what the grammar forces after them.
+  /// `output` is the number of the output before the row's drafts.
+  void score_forced(const PlanRow& row, int output, SamplerState& sampler,
+                    std::vector<SampleJob>& jobs);
+  void apply_masks(std::span<SampleJob> pick_jobs) const;
+
+  /// `result.tokens` holds the answers that count, and gains what the grammar forces after them.
   void finish(const PlanRow& row, SamplerState& sampler, RowResult& result);
 
  private:
-  void apply_stop_ids(const SamplingSpec& spec, grammar::MaskWords mask) const;
-  void follow_pick(SamplerState& sampler, RowResult& result);
+  struct Pick {
+    TokenMask mask;
+    bool may_stop = false;
+  };
+
+  void add_pick(const SamplingSpec& spec, grammar::MaskWords mask, bool may_stop);
+  void follow_pick(TokenId token, bool may_stop, SamplerState& sampler, RowResult& result);
   void find_forced();
   TokenId take_forced(SamplerState& sampler);
 
@@ -43,8 +55,8 @@ class Guide {
   std::deque<TokenId> forced_;
   bool may_force_more_ = true;
   // Of the row at hand.
-  TokenMask mask_;  // Empty if it picks nothing.
-  bool may_stop_ = false;
+  std::vector<Pick> picks_;
+  std::size_t scored_count_ = 0;
 };
 
 }  // namespace troupe

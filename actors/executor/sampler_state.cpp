@@ -1,5 +1,7 @@
 #include "actors/executor/sampler_state.hpp"
 
+#include <algorithm>
+
 namespace troupe {
 
 SamplerState::SamplerState(StartedSequence started) : spec_(std::move(started.sampling)) {
@@ -11,15 +13,31 @@ SamplerState::SamplerState(StartedSequence started) : spec_(std::move(started.sa
   }
 }
 
-SampleJob SamplerState::pick_job(int output) const {
+void SamplerState::add_pick_jobs(int first_output, std::span<const TokenId> guesses,
+                                 Scratch& scratch, std::vector<SampleJob>& jobs) const {
+  jobs.push_back(pick_job(first_output, generated_, seen_));
+  for (int ahead = 1; ahead <= std::ssize(guesses); ++ahead) {
+    std::span<const SeenToken> seen = jobs.back().seen;
+    if (penalised_) {
+      std::vector<SeenToken>& more = scratch.emplace_back(seen.begin(), seen.end());
+      const TokenId guess = guesses[ahead - 1];
+      const auto found = std::ranges::find(more, guess, &SeenToken::token);
+      ++(found == more.end() ? more.emplace_back(SeenToken{guess}) : *found).output_count;
+      seen = more;
+    }
+    jobs.push_back(pick_job(first_output + ahead, generated_ + ahead, seen));
+  }
+}
+
+SampleJob SamplerState::pick_job(int output, int position, std::span<const SeenToken> seen) const {
   const std::span<const TokenId> stop_ids = spec_.stop_ids;
   return {.output = output,
           .params = spec_.params,
           .random = {spec_.seed, static_cast<std::uint32_t>(spec_.choice),
-                     static_cast<std::uint32_t>(generated_)},
+                     static_cast<std::uint32_t>(position)},
           .bias = spec_.bias,
-          .seen = seen_,
-          .banned = generated_ < spec_.min_tokens ? stop_ids : std::span<const TokenId>(),
+          .seen = seen,
+          .banned = position < spec_.min_tokens ? stop_ids : std::span<const TokenId>(),
           .top_logprobs = spec_.top_logprobs,
           .stop_ids = stop_ids};
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <unordered_map>
 #include <vector>
 
@@ -12,8 +13,13 @@ class SamplerState {
  public:
   explicit SamplerState(StartedSequence started);
 
-  /// The jobs point into this object, until the next `accept`.
-  SampleJob pick_job(int output) const;
+  /// What penalties will have seen after each guess.
+  using Scratch = std::list<std::vector<SeenToken>>;
+
+  /// The next pick, and one after each guess as if it had been picked. The jobs point into
+  /// `scratch`, and into this object until the next `accept`.
+  void add_pick_jobs(int first_output, std::span<const TokenId> guesses, Scratch& scratch,
+                     std::vector<SampleJob>& jobs) const;
   SampleJob score_job(int output, TokenId given) const;
 
   void accept(TokenId token);
@@ -22,6 +28,7 @@ class SamplerState {
   const SamplingSpec& spec() const { return spec_; }
 
  private:
+  SampleJob pick_job(int output, int position, std::span<const SeenToken> seen) const;
   SeenToken& seen(TokenId token);
 
   SamplingSpec spec_;

@@ -11,21 +11,24 @@ int Scheduler::pages_for(int tokens) const {
 }
 
 // It takes the pages for all known tokens at once, so a half-read prompt never waits for memory.
-bool Scheduler::admit(Sequence& sequence, TimePoint now) {
+Scheduler::Admission Scheduler::admit(NextStep& step, Sequence& sequence) {
+  const auto has_seat = [&] { return std::ssize(running_) + draining_ < config_.max_num_seqs; };
+  if (!has_seat() && victim_for(sequence) == nullptr) return Admission::no_room;
   const std::vector<CachedPage> cached = find_prefix(sequence);
+  sequence.uncached_tokens.reset();  // To be counted anew, should it have to wait.
   const int cached_pages = static_cast<int>(cached.size());
-  if (next_page_is_coming(sequence, cached_pages)) return false;
+  if (next_page_is_coming(step, sequence, cached)) return Admission::awaits_prefix;
 
   const auto fits = [&] {
     const auto shared =
         std::ranges::count_if(cached, [&](CachedPage hit) { return pool_.is_held(hit.page); });
-    return std::ssize(running_) + draining_ < config_.max_num_seqs &&
-           pages_for(sequence.known()) - shared <= pool_.available();
+    return has_seat() && pages_for(sequence.known()) - shared <= pool_.available();
   };
   while (!fits()) {
-    if (!preempt_for(sequence, now)) return false;
+    if (!preempt_for(sequence, step.now)) return Admission::no_room;
   }
 
+  sequence.take_own_account();
   for (const CachedPage hit : cached) {
     pool_.hold(hit.page);
     sequence.pages.push_back(hit.page);
@@ -45,7 +48,8 @@ bool Scheduler::admit(Sequence& sequence, TimePoint now) {
   waiting_.erase(&sequence);
   running_.insert(&sequence);
   sequence.state = Sequence::State::running;
-  return true;
+  if (step.coming_pages) announce_next_page(step, sequence);
+  return Admission::admitted;
 }
 
 // The cache holds no outputs, so it can serve only positions before the first that needs one.
@@ -65,16 +69,31 @@ std::vector<CachedPage> Scheduler::find_prefix(const Sequence& sequence) const {
   return cached;
 }
 
-// Waiting a step for a sequence with the same start is cheaper than computing that start twice.
-bool Scheduler::next_page_is_coming(const Sequence& sequence, int cached_pages) const {
-  if (cached_pages == reusable_pages(sequence)) return false;
-  const int end = (cached_pages + 1) * config_.capacity.page_tokens;
-  return std::ranges::any_of(running_, [&](const Sequence* other) {
-    return other->rows_in_flight > 0 && other->computed < end && other->known() >= end &&
-           other->spec.cache_salt == sequence.spec.cache_salt &&
-           std::equal(sequence.tokens.begin(), sequence.tokens.begin() + end,
-                      other->tokens.begin());
-  });
+// Waiting for a sequence with the same start is cheaper than computing that start twice. It waits
+// only for one that is being computed, or is ahead of it in line.
+bool Scheduler::next_page_is_coming(NextStep& step, const Sequence& sequence,
+                                    std::span<const CachedPage> cached) const {
+  const int page = static_cast<int>(cached.size());
+  if (page == reusable_pages(sequence)) return false;
+  if (!step.coming_pages) {
+    step.coming_pages.emplace();
+    for (const Sequence* other : running_) announce_next_page(step, *other);
+  }
+  const PrefixId before = cached.empty() ? empty_prefix : cached.back().prefix;
+  const auto found = step.coming_pages->find(
+      sequence.page_content(page, config_.capacity.page_tokens, before).hash());
+  if (found == step.coming_pages->end()) return false;
+  const Sequence& other = *found->second;
+  return other.state == Sequence::State::running &&
+         (other.rows_in_flight > 0 || (other.is_reading() && ServedBefore()(&other, &sequence)));
+}
+
+void Scheduler::announce_next_page(NextStep& step, const Sequence& sequence) const {
+  const int page_tokens = config_.capacity.page_tokens;
+  if (sequence.known() < (sequence.published_pages + 1) * page_tokens) return;
+  step.coming_pages->emplace(
+      sequence.page_content(sequence.published_pages, page_tokens, sequence.prefix).hash(),
+      &sequence);
 }
 
 bool Scheduler::grow(Sequence& sequence, int end_position, TimePoint now) {
@@ -91,19 +110,24 @@ bool Scheduler::grow(Sequence& sequence, int end_position, TimePoint now) {
 // A stream that nobody reads gives way first. Otherwise the last in line does: to a running
 // sequence ahead of it, or to a waiting one of better priority. So the first in line always gets
 // its pages, which guarantees progress.
-bool Scheduler::preempt_for(const Sequence& sequence, TimePoint now) {
-  if (draining_ > 0 || running_.empty()) return false;  // Pages are on their way back.
+Sequence* Scheduler::victim_for(const Sequence& sequence) const {
+  if (draining_ > 0 || running_.empty()) return nullptr;  // Pages are on their way back.
   const auto stalled = std::find_if(running_.rbegin(), running_.rend(),
                                     [](const Sequence* other) { return other->is_stalled(); });
   Sequence& victim = stalled != running_.rend() ? **stalled : **running_.rbegin();
   const bool outranked = sequence.state == Sequence::State::running
                              ? ServedBefore()(&sequence, &victim)
                              : sequence.spec.priority < victim.spec.priority;
-  if (!victim.is_stalled() && !outranked) return false;
-  ++victim.account.preemptions;
+  return victim.is_stalled() || outranked ? &victim : nullptr;
+}
+
+bool Scheduler::preempt_for(const Sequence& sequence, TimePoint now) {
+  Sequence* victim = victim_for(sequence);
+  if (victim == nullptr) return false;
+  ++victim->account.preemptions;
   ++report_.preemptions;
-  drain(victim);
-  settle(victim, now);
+  drain(*victim);
+  settle(*victim, now);
   return true;
 }
 

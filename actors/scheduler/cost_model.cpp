@@ -7,6 +7,10 @@
 namespace troupe {
 namespace {
 
+// About so many tokens' arithmetic takes as long as reading the weights once.
+constexpr double cpu_tokens_per_read = 6;
+constexpr double gpu_tokens_per_read = 100;
+
 constexpr int quick_learning_steps = 8;
 constexpr double settled_learning_rate = 0.25;
 constexpr double settled_max_surprise = 2;  // One descheduled step must not upset the prices.
@@ -26,11 +30,18 @@ Work Work::operator+(const Work& other) const {
           token_pairs + other.token_pairs};
 }
 
-CostModel::CostModel(const DeviceReport& device) {
-  const double rate = device.read_bytes_per_second > 0 ? device.read_bytes_per_second : 20e9;
+Work Work::operator-(const Work& other) const {
+  return {tokens - other.tokens, outputs - other.outputs, context_tokens - other.context_tokens,
+          token_pairs - other.token_pairs};
+}
+
+CostModel::CostModel(const DeviceReport& device, bool is_gpu) {
+  const double usual_rate = is_gpu ? 1e12 : 20e9;
+  const double rate = device.read_bytes_per_second > 0 ? device.read_bytes_per_second : usual_rate;
   const double weights = std::max(1e-6, static_cast<double>(device.weight_bytes_per_step) / rate);
   const double kv = std::max(1e-12, static_cast<double>(device.kv_bytes_per_token) / rate);
-  prices_ = {weights, weights / 6, weights / 40, kv, kv / 2};
+  const double arithmetic = 1 / (is_gpu ? gpu_tokens_per_read : cpu_tokens_per_read);
+  prices_ = {weights, weights * arithmetic, 0.15 * weights * arithmetic, kv, 3 * kv * arithmetic};
 }
 
 CostModel::Terms CostModel::terms(const Work& work) const {

@@ -16,14 +16,15 @@ struct Work {
 
   static Work of_row(int first_position, int tokens, int outputs);
   Work operator+(const Work& other) const;
+  Work operator-(const Work& other) const;
 };
 
 /// Predicts a step's time as a fixed cost plus a price for each kind of work, and learns the
 /// prices from every step.
 class CostModel {
  public:
-  /// The device's report gives only the first guess.
-  explicit CostModel(const DeviceReport& device);
+  /// The arguments give only the first guess.
+  explicit CostModel(const DeviceReport& device, bool is_gpu = false);
 
   double step_seconds(const Work& work) const;
   /// What the work adds to a step that runs anyway.

@@ -14,6 +14,10 @@ std::string key_of(const PageContent& content) {
 
 }  // namespace
 
+std::size_t PageContent::hash() const {
+  return std::hash<std::string>()(key_of(*this));
+}
+
 PagePool::PagePool(int page_count) : pages_(page_count) {
   for (PageId page = page_count - 1; page >= 0; --page) blank_.push_back(page);
 }

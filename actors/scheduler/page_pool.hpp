@@ -23,6 +23,8 @@ struct PageContent {
   PrefixId before = empty_prefix;
   std::span<const TokenId> tokens;
   std::string_view salt;
+
+  std::size_t hash() const;
 };
 
 struct CachedPage {

@@ -1,4 +1,4 @@
-// What a step computes: decoding rows first, then as much of the prompts as its time allows.
+// What a step computes: decoding rows first, then guesses, then prompts for the time that is left.
 
 #include <algorithm>
 #include <utility>
@@ -8,42 +8,27 @@
 namespace troupe {
 namespace {
 
-// However slow the device, prompts advance this much in a step.
-constexpr int min_chunk_beside_streams = 8;
-constexpr int min_chunk_alone = 128;
 // When decoding alone nears the target, prompts still get a quarter of the step.
 constexpr double busy_step_stretch = 4.0 / 3;
 // With no stream waiting, a step's length only delays new arrivals and cancellations.
 constexpr double targets_per_lone_step = 5;
 
-/// With a sample in flight, the next row can start from it unseen, if it is sure to be one token.
-bool can_run_ahead(const Sequence& sequence) {
+/// Whether the sample in flight leaves it room for another.
+bool has_room_ahead(const Sequence& sequence) {
   const int pending = sequence.samples_in_flight;
-  return !sequence.spec.may_jump && sequence.generated() + pending < sequence.spec.max_tokens &&
+  return sequence.generated() + pending < sequence.spec.max_tokens &&
          (!sequence.spec.credit || *sequence.spec.credit > pending);
-}
-
-PlanRow row_of_known_tokens(const Sequence& sequence, int count) {
-  const int first = sequence.scheduled;
-  const int end = first + count;
-  const auto tokens = sequence.tokens.begin();
-  PlanRow row{.tokens = {tokens + first, tokens + end},
-              .samples = end == sequence.known() && sequence.spec.max_tokens > 0};
-  row.output_count = row.samples;
-  if (const auto unscored = sequence.first_unscored(); unscored && *unscored < end) {
-    const int from = std::max(first, *unscored);
-    row.output_count = end - from;
-    row.scored.assign(tokens + from + 1, tokens + std::min(end + 1, sequence.prompt_size()));
-  }
-  return row;
 }
 
 }  // namespace
 
 std::optional<StepPlan> Scheduler::plan(TimePoint now) {
   if (std::ssize(in_flight_) >= config_.capacity.steps_in_flight) return std::nullopt;
+  if (!in_flight_.empty() && must_await_result()) return std::nullopt;
   NextStep step{.now = now};
+  step.flight.follows_result = in_flight_.empty() && now == last_result_at_;
   plan_decoding(step);
+  if (config_.speculate) plan_guesses(step);
   const double target = config_.tpot_target_ms / 1000;
   step.limit_seconds =
       step.has_streams ? std::max(target, busy_step_stretch * costs_.step_seconds(step.flight.work))
@@ -53,6 +38,21 @@ std::optional<StepPlan> Scheduler::plan(TimePoint now) {
   step.plan.ended = std::exchange(ended_, {});
   in_flight_.push_back(std::move(step.flight));
   return std::move(step.plan);
+}
+
+bool Scheduler::take_finish_order() {
+  return config_.capacity.steps_in_flight > 1 && in_flight_.size() == 1 &&
+         !std::exchange(in_flight_.front().finish_ordered, true);
+}
+
+// A row can start from a sample in flight only if that is sure to be one token. Should others run
+// ahead of one that cannot, it would get every other step; so then all wait.
+bool Scheduler::must_await_result() const {
+  const bool one_may_jump = std::ranges::any_of(running_, [](const Sequence* sequence) {
+    return sequence->samples_in_flight > 0 && has_room_ahead(*sequence) &&
+           (sequence->spec.may_jump || sequence->guesses_in_flight > 0);
+  });
+  return one_may_jump || (config_.speculate && guesses_repay_waiting());
 }
 
 int Scheduler::token_room(const NextStep& step) const {
@@ -68,7 +68,7 @@ void Scheduler::plan_decoding(NextStep& step) {
     }
     step.has_streams = true;
     if (token_room(step) == 0) return;
-    if (sequence->samples_in_flight == 0 || can_run_ahead(*sequence)) {
+    if (sequence->samples_in_flight == 0 || has_room_ahead(*sequence)) {
       plan_decoding_row(step, *sequence);
     }
   }
@@ -76,77 +76,45 @@ void Scheduler::plan_decoding(NextStep& step) {
 
 void Scheduler::plan_decoding_row(NextStep& step, Sequence& sequence) {
   const int gap = sequence.known() - sequence.scheduled;
-  PlanRow row = sequence.samples_in_flight > 0
-                    ? PlanRow{.output_count = 1, .samples = true}
-                    : row_of_known_tokens(sequence, std::min(gap, token_room(step)));
+  PlanRow row = sequence.samples_in_flight > 0 ? PlanRow{.output_count = 1, .samples = true}
+                                               : sequence.next_row(std::min(gap, token_room(step)));
   const int end = sequence.scheduled + row.size();
   if (!grow(sequence, end, step.now)) {
     if (sequence.rows_in_flight == 0) sequence.account.timeline.enter(Phase::preempted, step.now);
     return;
   }
-  if (row.samples && !sequence.drafts.empty()) {
-    // Drafts take only what is spare: nobody is preempted for a guess.
-    const int pages = static_cast<int>(sequence.pages.size()) + pool_.available();
-    row.draft_count =
-        std::min({static_cast<int>(sequence.drafts.size()), sequence.token_limit() - 1,
-                  token_room(step) - row.size(), pages * config_.capacity.page_tokens - end});
-    row.tokens.insert(row.tokens.end(), sequence.drafts.begin(),
-                      sequence.drafts.begin() + row.draft_count);
-    row.output_count += row.draft_count;
-    grow(sequence, end + row.draft_count, step.now);
-  }
+  if (row.samples && !sequence.drafts.empty()) add_drafts(step, sequence, row, sequence.drafts);
   add_row(step, sequence, std::move(row));
 }
 
-// Running and waiting prompts share one order. A sequence is admitted only when the step has time
-// left for it, so that it holds no pages idly and finds what those before it have cached.
-void Scheduler::plan_prompts(NextStep& step) {
-  bool admitting = true;
-  while (true) {
-    const auto reading = std::ranges::find_if(running_, &Sequence::is_reading);
-    const auto waiting =
-        admitting ? std::ranges::find_if_not(waiting_, &Sequence::is_stalled) : waiting_.end();
-    if (waiting != waiting_.end() &&
-        (reading == running_.end() || ServedBefore()(*waiting, *reading))) {
-      Sequence& sequence = **waiting;
-      if (affordable_tokens(step, sequence) == 0) return;
-      // Nobody passes one that does not fit, or short prompts could starve a long one.
-      admitting = admit(sequence, step.now);
-    } else if (reading == running_.end() || !plan_chunk(step, **reading)) {
-      return;
-    }
-  }
+// Drafts take only what is spare: nobody is preempted for one. Returns how many fit.
+int Scheduler::add_drafts(NextStep& step, Sequence& sequence, PlanRow& row,
+                          std::span<const TokenId> drafts) {
+  const int end = sequence.known();
+  const int pages = static_cast<int>(sequence.pages.size()) + pool_.available();
+  const int room = token_room(step) - (end - sequence.scheduled);
+  row.draft_count = std::min({static_cast<int>(drafts.size()), sequence.token_limit() - 1, room,
+                              pages * config_.capacity.page_tokens - end});
+  row.tokens.insert(row.tokens.end(), drafts.begin(), drafts.begin() + row.draft_count);
+  row.output_count += row.draft_count;
+  grow(sequence, end + row.draft_count, step.now);
+  return row.draft_count;
 }
 
-/// Returns whether the step has room for more.
-bool Scheduler::plan_chunk(NextStep& step, Sequence& sequence) {
-  const int count = affordable_tokens(step, sequence);
-  if (count > 0) add_row(step, sequence, row_of_known_tokens(sequence, count));
-  return !sequence.is_reading();
-}
-
-int Scheduler::affordable_tokens(const NextStep& step, const Sequence& sequence) const {
-  const int first = sequence.state == Sequence::State::running ? sequence.scheduled : 0;
-  int most = std::min(sequence.known() - first, token_room(step));
-  const int floor = step.has_streams ? min_chunk_beside_streams : min_chunk_alone;
-  int least = std::clamp(floor - step.flight.prompt_tokens, 0, most);
-  while (least < most) {
-    const int count = (least + most + 1) / 2;
-    const Work chunk = Work::of_row(first, count, sequence.first_unscored() ? count : 1);
-    if (costs_.step_seconds(step.flight.work + chunk) <= step.limit_seconds) {
-      least = count;
-    } else {
-      most = count - 1;
-    }
-  }
-  return least;
+// As many as would keep the step within its target if every sequence brought as many.
+int Scheduler::forced_limit(const Sequence& sequence) const {
+  const double spare = config_.tpot_target_ms / 1000 - costs_.step_seconds({});
+  const double token = costs_.added_seconds(Work::of_row(sequence.known(), 1, 0));
+  return static_cast<int>(std::clamp<double>(spare / token / static_cast<double>(running_.size()),
+                                             PlanRow::min_forced_limit, PlanRow::max_forced_limit));
 }
 
 void Scheduler::StepInFlight::count(const RowInFlight& row) {
   work = work + row.work;
   if (!row.reads_prompt) return;
   prompt_tokens += static_cast<int>(row.work.tokens);
-  Work& requests_prompts = prompt_work[row.sequence->request()];
+  prompt_work = prompt_work + row.work;
+  Work& requests_prompts = request_prompt_work[row.sequence->request()];
   requests_prompts = requests_prompts + row.work;
 }
 
@@ -154,6 +122,7 @@ void Scheduler::add_row(NextStep& step, Sequence& sequence, PlanRow row) {
   row.id = sequence.spec.id;
   row.first_position = sequence.scheduled;
   row.token_limit = sequence.token_limit();
+  if (sequence.spec.may_jump) row.forced_limit = forced_limit(sequence);
   const int end = row.first_position + row.size();
   row.pages.assign(sequence.pages.begin(), sequence.pages.begin() + pages_for(end));
 
@@ -162,7 +131,6 @@ void Scheduler::add_row(NextStep& step, Sequence& sequence, PlanRow row) {
                            .work = work,
                            .reads_prompt = sequence.is_reading(),
                            .end_position = end,
-                           .draft_count = row.draft_count,
                            .samples = row.samples,
                            .phase = row.first_position < sequence.lost_until      ? Phase::preempted
                                     : row.first_position < sequence.prompt_size() ? Phase::prefill

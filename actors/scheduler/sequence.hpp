@@ -1,10 +1,13 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "actors/scheduler/drafter.hpp"
 #include "actors/scheduler/page_pool.hpp"
 #include "actors/step.hpp"
 #include "metrics/timeline.hpp"
@@ -19,7 +22,7 @@ struct SequenceSpec {
   int max_tokens = 0;
   SamplingSpec sampling;
   bool score_prompt = false;
-  bool may_jump = false;  // A row may bring forced tokens or drafts.
+  bool may_jump = false;  // A row may bring forced tokens, or sit out.
   int priority = 0;
   std::string cache_salt;
   std::optional<int> credit;  // Tokens that it may run ahead of its reader; none for no limit.
@@ -57,12 +60,17 @@ struct Sequence {
 
   SequenceSpec spec;
   SequenceAccount account;
+  /// Its request's sequences wait alike, so until it is first admitted, this is its account.
+  std::shared_ptr<SequenceAccount> shared_account;
+  bool has_own_account = false;
   State state = State::waiting;
   bool started = false;  // The executor knows it.
   bool ended = false;
 
   std::vector<TokenId> tokens;  // The prompt, then the output.
   std::vector<TokenId> drafts;
+  bool forces_next = false;
+  Drafter drafter;
   std::vector<SampledToken> prompt_scores;
   int computed = 0;
   int scheduled = 0;
@@ -70,6 +78,8 @@ struct Sequence {
   int lost_until = 0;  // Rows before this position repeat work that a preemption undid.
   int rows_in_flight = 0;
   int samples_in_flight = 0;
+  int guesses_in_flight = 0;
+  std::optional<int> uncached_tokens;  // While it waits: as last looked up.
   std::optional<TimePoint> last_token_at;
 
   std::vector<PageId> pages;
@@ -83,6 +93,10 @@ struct Sequence {
   bool is_reading() const { return scheduled < read_until; }
   bool is_stalled() const { return spec.credit && *spec.credit <= 0; }
 
+  void take_own_account() {
+    if (!std::exchange(has_own_account, true)) account = *shared_account;
+  }
+
   /// The most tokens that it can take from one row. A row that samples always brings one.
   int token_limit() const {
     return std::max(1,
@@ -94,6 +108,21 @@ struct Sequence {
     const int scored = static_cast<int>(prompt_scores.size());
     if (!spec.score_prompt || generated() > 0 || scored == prompt_size()) return std::nullopt;
     return scored - 1;
+  }
+
+  /// A row of the next `count` known tokens.
+  PlanRow next_row(int count) const {
+    const int end = scheduled + count;
+    PlanRow row{.tokens = {tokens.begin() + scheduled, tokens.begin() + end},
+                .samples = end == known() && spec.max_tokens > 0};
+    row.output_count = row.samples;
+    if (const auto unscored = first_unscored(); unscored && *unscored < end) {
+      const int from = std::max(scheduled, *unscored);
+      row.output_count = end - from;
+      row.scored.assign(tokens.begin() + from + 1,
+                        tokens.begin() + std::min(end + 1, prompt_size()));
+    }
+    return row;
   }
 
   PageContent page_content(int page, int page_tokens, PrefixId before) const {

@@ -11,7 +11,7 @@ using RequestActor = ActorOf<message::Prepared, message::GrammarReady, SequenceU
                              message::Cancel, message::Acknowledge, message::Abort>;
 using SchedulerActor =
     ActorOf<message::AddSequences, message::AddCredit, message::CancelSequence, StepResult>;
-using ExecutorActor = ActorOf<StepPlan>;
+using ExecutorActor = ActorOf<StepPlan, FinishStep>;
 using PreparerActor = ActorOf<message::PrepareJob, message::WorkerIdle, GrammarOrder,
                               message::GrammarUnwanted, message::CompileIsSlow, CompileResult>;
 using MetricsActor =

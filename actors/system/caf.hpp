@@ -19,6 +19,7 @@
 
 // No message leaves the process, so none needs to be serialised.
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::StepPlan)
+CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::FinishStep)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::StepResult)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::SequenceUpdate)
 CAF_ALLOW_UNSAFE_MESSAGE_TYPE(troupe::SchedulerReport)

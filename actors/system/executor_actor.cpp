@@ -7,9 +7,13 @@ namespace {
 ExecutorActor::behavior_type execute(ExecutorActor::pointer self,
                                      const std::shared_ptr<Executor>& executor) {
   on_exception(*self);
-  return {[self, executor](StepPlan& plan) {
-    self->send(sender_of<SchedulerActor>(*self), executor->run(std::move(plan)));
-  }};
+  const Executor::ResultSink deliver = [self](StepResult result) {
+    self->send(sender_of<SchedulerActor>(*self), std::move(result));
+  };
+  return {
+      [executor, deliver](StepPlan& plan) { executor->run(std::move(plan), deliver); },
+      [executor, deliver](FinishStep) { deliver(executor->finish()); },
+  };
 }
 
 }  // namespace

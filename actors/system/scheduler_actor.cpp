@@ -11,7 +11,8 @@ SchedulerConfig scheduler_config(const Stage& stage) {
           .device = stage.model.device,
           .max_num_seqs = stage.options.max_num_seqs,
           .prefix_caching = stage.options.prefix_caching,
-          .tpot_target_ms = stage.options.tpot_target_ms};
+          .tpot_target_ms = stage.options.tpot_target_ms,
+          .speculate = stage.options.speculate};
 }
 
 class SchedulerImpl : public SchedulerActor::base {
@@ -74,6 +75,7 @@ class SchedulerImpl : public SchedulerActor::base {
   // after a reply includes it.
   void advance(std::vector<SequenceUpdate> updates, TimePoint at) {
     while (auto plan = scheduler_.plan(at)) send(stage_.executor, std::move(*plan));
+    if (scheduler_.take_finish_order()) send(stage_.executor, FinishStep{});
     send(stage_.metrics, scheduler_.take_report());
     for (SequenceUpdate& update : updates) {
       const auto owner = owners_.find(update.id);

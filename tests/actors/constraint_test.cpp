@@ -152,6 +152,7 @@ TEST_CASE("constrained replies are the same under preemption, a tiny budget and 
   ToyModel tight;
   tight.page_count = 30;
   tight.gated = true;
+  tight.queues_work = tight.speculate = GENERATE(false, true);
   const auto crowded = tight.start({.tpot_target_ms = 0.001, .mask_budget_per_step = 1});
   std::deque<Client> clients;
   for (int index = 0; index < 12; ++index) {

@@ -54,6 +54,7 @@ TEST_CASE("each way to stop gives its own text and reason") {
       {{.prompt = "a", .max_tokens = 0}, "", {}},
   }));
   ToyModel toy;
+  toy.queues_work = GENERATE(false, true);
   const auto engine = toy.start();
   Client client(*engine, request);
   CHECK(client.text() == text);
@@ -117,6 +118,7 @@ TEST_CASE("a field out of range is refused by name, before admission") {
 
 TEST_CASE("a paced stream runs no further than its credit") {
   ToyModel toy;
+  toy.queues_work = GENERATE(false, true);
   const auto engine = toy.start({.stream_credit = 8});
   Request request = endless("a", 12);
   request.paced = true;
@@ -159,6 +161,7 @@ TEST_CASE("cancel, refusal and scrape do not wait for a step, and each request c
 
 TEST_CASE("a request's fault stays in that request") {
   ToyModel toy;
+  toy.queues_work = GENERATE(false, true);
   toy.gated = true;
   const auto engine = toy.start();
   Client bystander(*engine, {.prompt = "a"});
@@ -177,6 +180,7 @@ TEST_CASE("a request's fault stays in that request") {
 
 TEST_CASE("a device's failure ends open requests, and the engine") {
   ToyModel toy;
+  toy.queues_work = GENERATE(false, true);
   std::promise<std::string> reason;
   const auto engine = toy.start({.on_failure = [&](auto& why) { reason.set_value(why); }});
   Request stalled = endless("a");
@@ -186,6 +190,7 @@ TEST_CASE("a device's failure ends open requests, and the engine") {
   Client fatal(*engine, {.prompt = "!"});
   CHECK_THAT(reason.get_future().get(), Contains("executor") && Contains("the device is lost"));
   CHECK(open.error().code == "engine_failed");
+  CHECK_THAT(open.error().message, Contains("the device is lost"));
   CHECK(fatal.error().code == "engine_failed");
   CHECK_FALSE(engine->ready());
   CHECK(Client(*engine, {.prompt = "a"}).error().kind == RequestError::Kind::unavailable);
@@ -193,6 +198,7 @@ TEST_CASE("a device's failure ends open requests, and the engine") {
 
 TEST_CASE("an engine that is destroyed has ended every request exactly once") {
   ToyModel toy;
+  toy.queues_work = GENERATE(false, true);
   for (int round = 0; round < 20; ++round) {
     auto engine = toy.start({.stream_credit = 4});
     Request stalled = endless("a");

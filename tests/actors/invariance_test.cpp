@@ -14,8 +14,8 @@ constexpr int request_count = 4;
 /// They share their first page. The last also scores its prompt.
 Request request(int index) {
   const std::array<std::string, request_count> endings{
-      "Name three rivers.", "Why?", "Write a poem about the sea, the wind and a small red boat.",
-      "Count to five."};
+      "Repeat: You are a careful assistant", "Why?",
+      "Write a poem about the sea, the wind and a small red boat.", "Count to five."};
   return {
       .prompt =
           "You are a careful assistant who answers briefly, in plain words, and who never "
@@ -46,14 +46,14 @@ Replies together(Engine& engine) {
   return replies;
 }
 
-TEST_CASE("logprobs are bit-identical alone, batched, chunked, cached and preempted") {
+TEST_CASE("logprobs are bit-identical alone, batched, chunked, cached, preempted and guessed") {
   const Quant quant = GENERATE(Quant::none, Quant::q8);
   const auto start = [&](int threads, int kv_cache_tokens, EngineOptions options) {
     const BackendOptions backend{quant, threads, 0, kv_cache_tokens};
     return std::make_unique<Engine>(load_model(real_model_folder(), backend, ""),
                                     std::move(options));
   };
-  const Replies alone = one_by_one(*start(1, 512, {.prefix_caching = false}));
+  const Replies alone = one_by_one(*start(1, 512, {.prefix_caching = false, .speculate = false}));
   REQUIRE(alone[0].size() == 28);
   REQUIRE(alone[0][0].top.size() == 3);
 
@@ -62,6 +62,8 @@ TEST_CASE("logprobs are bit-identical alone, batched, chunked, cached and preemp
   const double cold_hits = metric(*roomy, "vllm:prefix_cache_hits_total");
   CHECK(together(*roomy) == alone);
   CHECK(metric(*roomy, "vllm:prefix_cache_hits_total") > 2 * cold_hits);
+  CHECK(one_by_one(*roomy) == alone);
+  CHECK(metric(*roomy, "vllm:spec_decode_num_accepted_tokens_total") > 0);
 
   // No step can meet this target, so prompts beside a stream go in the smallest chunks.
   // The first request ends on four of the five pages, after the second has taken two.

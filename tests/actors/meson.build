@@ -7,8 +7,16 @@ test('scheduler', executable('scheduler-tests',
     dependencies: [test_dep, engine_logic_dep], override_options: test_options),
   suite: ['unit', 'light'], timeout: 120)
 
+test('executor', executable('executor-tests',
+    'drafter_test.cpp', 'executor_test.cpp', 'queued_backend.cpp', 'rig.cpp',
+    dependencies: [test_dep, engine_logic_dep], override_options: test_options),
+  suite: ['unit', 'light'], timeout: 120)
+
+executable('scheduler-benchmark', '../benchmarks/scheduler.cpp', dependencies: engine_logic_dep,
+  build_by_default: false)
+
 test('engine', executable('engine-tests',
     'client.cpp', 'constraint_test.cpp', 'engine_test.cpp', 'invariance_test.cpp',
-    'timings_test.cpp', 'toy_model.cpp',
+    'queued_backend.cpp', 'timings_test.cpp', 'toy_model.cpp',
     dependencies: [test_dep, actors_dep], override_options: test_options),
   suite: 'unit', timeout: 300, is_parallel: false)

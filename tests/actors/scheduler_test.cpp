@@ -132,6 +132,88 @@ TEST_CASE("a prefix that several arrivals share is computed once") {
   for (int id = 2; id <= 4; ++id) CHECK(bench.accounts[id].cached_tokens == 64);
 }
 
+TEST_CASE("whoever waits for a shared prefix holds up nobody else") {
+  Bench bench;
+  bench.add(bench.spec(1, 40, 2, 0));
+  bench.add(bench.spec(2, 40, 2, 0));
+  bench.add(bench.spec(3, 20, 2, 500));
+  CHECK(bench.step() == std::map<SequenceId, int>{{1, 40}, {3, 20}});
+  CHECK(bench.step() == std::map<SequenceId, int>{{1, 1}, {2, 8}, {3, 1}});
+}
+
+TEST_CASE("a long shared prefix is computed once, though its first reader is passed") {
+  Bench bench;
+  for (int id = 1; id <= 6; ++id) bench.add(bench.spec(id, id == 1 ? 1500 : 610, 2, 0));
+  int computed = 0;
+  for (auto sizes = bench.step(); !sizes.empty(); sizes = bench.step()) {
+    for (const auto& [id, size] : sizes) computed += size;
+  }
+  CHECK(computed == 1500 + 5 * 2 + 6);
+  CHECK(bench.finished.back() == 1);
+}
+
+TEST_CASE("short prompts pass a long one, which keeps half of each step") {
+  const auto steps_for_long_prompt = [](bool crowded) {
+    Bench bench;
+    bench.add(bench.spec(1, 100, 500, 0));
+    for (int step = 0; step < 20; ++step) bench.step();
+    bench.add(bench.spec(2, 1000, 1, 1000));
+    int steps = 0;
+    for (SequenceId id = 3; !bench.accounts.contains(2); ++steps) {
+      for (int count = 0; crowded && count < 5; ++count, ++id) {
+        bench.add(bench.spec(id, 10, 1, static_cast<TokenId>(id)));
+      }
+      bench.step();
+      CHECK(bench.accounts.contains(3) == crowded);
+    }
+    return steps;
+  };
+  CHECK(steps_for_long_prompt(true) <= 2.1 * steps_for_long_prompt(false));
+}
+
+TEST_CASE("a short prompt does not pass one of better priority") {
+  Bench bench;
+  bench.add(bench.spec(1, 1500, 1, 0));
+  SequenceSpec humble = bench.spec(2, 10, 1, 2000);
+  humble.priority = 1;
+  bench.add(humble);
+  bench.run();
+  CHECK(bench.finished == Ids{1, 2});
+}
+
+TEST_CASE("a step looks at few of 10,000 waiting sequences") {
+  const std::string kind = GENERATE("distinct", "shared", "unread");
+  Bench bench(1024);
+  for (int id = 1; id <= 10'000; ++id) {
+    SequenceSpec spec = bench.spec(id, kind == "unread" ? 1 : 300, 4, kind == "shared" ? 0 : id);
+    if (kind == "unread") spec.credit = 1;
+    bench.add(spec);
+  }
+  for (int step = 0; step < (kind == "unread" ? 1200 : 100); ++step) {
+    REQUIRE(!bench.step().empty());
+    const SchedulerReport report = bench.scheduler.take_report();
+    REQUIRE(report.waiting > 9000);
+    REQUIRE(report.waiting_examined <= 8 + 2 * 32);
+  }
+}
+
+TEST_CASE("masks that are filled during a forward pass count only as far as they outlast it") {
+  const auto [masks, took, charged] =
+      GENERATE(table<Duration, Duration, double>({{4ms, 10ms, 0}, {30ms, 30ms, 20}}));
+  Scheduler scheduler({.capacity = {.page_tokens = 16,
+                                    .page_count = 4,
+                                    .max_step_tokens = 64,
+                                    .steps_in_flight = 2},
+                       .device = {.weight_bytes_per_step = 10'000'000'000}});
+  scheduler.add({.prompt = {1}, .max_tokens = 1}, {});
+  REQUIRE(scheduler.plan({}));
+  const StepResult result{
+      .rows = {{.tokens = {{.token = 7}}, .grammar_time = masks, .overlapped_time = masks}},
+      .finished_at = TimePoint(took)};
+  const Timeline timeline = scheduler.complete(result, result.finished_at).at(0).account.timeline;
+  CHECK(to_ms(timeline.phases()[Phase::grammar]) == Approx(charged).margin(0.2));
+}
+
 TEST_CASE("the cache serves whole pages before the last token, within one salt") {
   const auto [size, salt, cached] = GENERATE(table<int, std::string, int>(
       {{31, "", 16}, {32, "", 16}, {33, "", 32}, {33, "another tenant", 0}}));

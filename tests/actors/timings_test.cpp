@@ -200,6 +200,21 @@ TEST_CASE("waiting for the reader is client time") {
   CHECK(client.note_codes() == Codes{"slow_client"});
 }
 
+TEST_CASE("guesses show in the timings, a note and the metrics") {
+  ToyModel toy;
+  toy.speculate = true;
+  toy.queues_work = GENERATE(false, true);
+  const auto engine = toy.start();
+  Client client(*engine, exactly(300));
+  const Timings timings = client.completed().timings;
+  CHECK(timings.accepted_tokens == 300 - toy.steps_run);
+  CHECK(timings.drafted_tokens == timings.accepted_tokens);
+  CHECK(ms(client, Phase::decode) == 10 * (toy.steps_run - 1) + 299);
+  CHECK(client.note_codes() == Codes{"speculated"});
+  CHECK(metric(*engine, "vllm:spec_decode_num_draft_tokens_total") == timings.drafted_tokens);
+  CHECK(metric(*engine, "vllm:spec_decode_num_accepted_tokens_total") == timings.accepted_tokens);
+}
+
 TEST_CASE("memory_bound is noted only near the measured rate") {
   ToyModel toy;
   const auto [rate, text] = GENERATE(table<double, std::string>(

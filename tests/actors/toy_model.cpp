@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "gpu/sampling/sampler.hpp"
+#include "tests/actors/queued_backend.hpp"
 
 namespace troupe::testing {
 namespace {
@@ -95,6 +96,8 @@ std::unique_ptr<Engine> ToyModel::start(EngineOptions options) {
   if (is_chat_model) {
     model.text.format.chat_template = ChatTemplate("{{ messages[0].content }}", {});
   }
+  if (queues_work) model.backend = std::make_unique<QueuedBackend>(std::move(model.backend));
+  options.speculate = speculate;
   options.clock = clock;
   return std::make_unique<Engine>(std::move(model), std::move(options));
 }

@@ -4,18 +4,9 @@
 #include <semaphore>
 
 #include "actors/engine.hpp"
+#include "tests/actors/manual_clock.hpp"
 
 namespace troupe::testing {
-
-/// Moves only when told to, so that durations are exact.
-class ManualClock : public Clock {
- public:
-  TimePoint now() const override { return TimePoint(Duration(elapsed_ns_.load())); }
-  void advance(Duration duration) { elapsed_ns_ += duration.count(); }
-
- private:
-  std::atomic<std::int64_t> elapsed_ns_ = 0;
-};
 
 /// A model whose tokens are bytes, and which continues the alphabet from its last token. After 'z'
 /// comes its end, with probability 0.75. After '?' its logits are NaN, and '!' breaks the device.
@@ -33,6 +24,8 @@ struct ToyModel {
   int page_count = 512;  // Of 4 tokens.
   DeviceReport device{.weight_bytes_per_step = 100'000'000, .kv_bytes_per_token = 1};
   bool is_chat_model = false;
+  bool speculate = false;    // Overrides the option: most tests count steps.
+  bool queues_work = false;  // Two steps are in flight.
 
   /// While `gated`, each step waits for one release of `steps`.
   std::atomic<bool> gated = false;

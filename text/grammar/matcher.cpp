@@ -125,9 +125,15 @@ struct Matcher::Parts {
 Matcher::Matcher(MaskCache& cache, std::shared_ptr<const Grammar> grammar)
     : parts_(std::make_unique<Parts>(Parts{cache.parts_.get(), std::move(grammar)})) {}
 
+Matcher::Matcher(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+
 Matcher::~Matcher() = default;
 Matcher::Matcher(Matcher&&) noexcept = default;
 Matcher& Matcher::operator=(Matcher&&) noexcept = default;
+
+Matcher Matcher::fork() const {
+  return Matcher(std::make_unique<Parts>(*parts_));
+}
 
 MaskStatus Matcher::fill_mask(MaskWords mask, std::int64_t& budget) {
   Parts& self = *parts_;

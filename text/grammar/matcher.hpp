@@ -49,6 +49,9 @@ class Matcher {
   Matcher(Matcher&&) noexcept;
   Matcher& operator=(Matcher&&) noexcept;
 
+  /// A copy that goes its own way.
+  Matcher fork() const;
+
   /// Overwrites `mask_words()` words. Work on anything new is taken from `budget`, in units of
   /// about 20 ns. A call that is given a positive budget always makes progress.
   MaskStatus fill_mask(MaskWords mask, std::int64_t& budget);
@@ -69,6 +72,8 @@ class Matcher {
 
  private:
   struct Parts;
+  explicit Matcher(std::unique_ptr<Parts> parts);
+
   std::unique_ptr<Parts> parts_;
 };
 

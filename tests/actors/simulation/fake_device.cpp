@@ -104,7 +104,8 @@ RowResult FakeDevice::run_row(const PlanRow& row) {
   for (result.rejected_drafts = row.draft_count;; --result.rejected_drafts) {
     state = outputs.at(outputs.size() - 1 - result.rejected_drafts);
     result.tokens.push_back(pick(state, sampler.spec, sampler.generated++));
-    if (result.rejected_drafts == 0) break;
+    if (result.rejected_drafts == 0 || fails_at(sampler.spec) == sampler.generated) break;
+    if (!forced_after(result.tokens.back().token, sampler.spec).empty()) break;
     if (tokens[tokens.size() - result.rejected_drafts] != result.tokens.back().token) break;
   }
   for (const SampledToken& forced : forced_after(result.tokens.back().token, sampler.spec)) {

@@ -61,11 +61,13 @@ class Simulation {
                          .page_count = 4 + below(28),
                          .max_positions = 1000,
                          .max_step_tokens = 3 + below(40),
-                         .steps_in_flight = 1 + below(2)},
+                         .steps_in_flight = 1 + below(2),
+                         .max_rows = 2 + below(8)},
             .device = {.weight_bytes_per_step = 200'000'000, .kv_bytes_per_token = 20'000},
             .max_num_seqs = 1 + below(8),
             .prefix_caching = below(5) > 0,
-            .tpot_target_ms = 1.0 + below(50)};
+            .tpot_target_ms = 1.0 + below(50),
+            .speculate = below(2) == 0};
   }
 
   // Often a piece of an earlier conversation, as when a client sends its history again.
@@ -147,6 +149,7 @@ class Simulation {
       }
       check(tokens <= config_.capacity.max_step_tokens, "a step fits the device");
       check(std::ssize(plan.rows) <= config_.max_num_seqs, "few sequences run");
+      check(std::ssize(plan.rows) <= config_.capacity.max_rows, "its rows fit the device");
     }
   }
 
