@@ -35,6 +35,15 @@ class Attention {
   /// are in all. `out` may have any precision.
   void attend(Activations qkv, std::span<const TokenRun> runs, const KvCache& cache, int layer,
               const AttentionRule& rule, Values out);
+
+ private:
+  struct Staged;
+
+  /// What the stream's present batch has staged.
+  Staged& staged();
+
+  Context& context_;
+  std::unique_ptr<Staged> staged_;
 };
 
 }  // namespace troupe::cuda
