@@ -28,6 +28,7 @@ subdir('net')
 subdir('cli')
 
 # Defined here so that the program is build/troupe.
-troupe = executable('troupe', cli_sources, dependencies: cli_dep, install: true)
+troupe = executable('troupe',
+  dependencies: [cli_dep, get_option('cuda') ? cuda_deps['all'] : []], install: true)
 
 subdir('tests')

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the Debian packages that are missing: install_packages.sh build|test
+# Installs the Debian packages that are missing: install_packages.sh build|gpu-check|test
 set -euo pipefail
 exec >&2 </dev/null
 cd "$(dirname "$0")/.."
@@ -7,12 +7,13 @@ cd "$(dirname "$0")/.."
 packages=(g++ meson ninja-build pkg-config ccache mold ca-certificates
   libcaf-dev libssl-dev libsimdjson-dev libfmt-dev prometheus-cpp-dev libhwy-dev libpcre2-dev
   libutf8proc-dev libcurl4-openssl-dev libcli11-dev libspdlog-dev zlib1g-dev)
+if [[ $1 != build ]]; then packages+=(catch2); fi
 if [[ $1 == test ]]; then
-  packages+=(catch2 clang-format-19 clang-tidy-19 shellcheck python3-venv openssl libfaketime)
+  packages+=(clang-format-19 clang-tidy-19 shellcheck python3-venv openssl libfaketime)
 fi
 
 if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
-  if [[ $1 == test || ! -x build/troupe ]]; then
+  if [[ $1 != build || ! -x build/troupe ]]; then
     echo "This system has no apt. Install its equivalents of these Debian packages, if you have not:"
     echo "  ${packages[*]} libboost-dev (1.81 or newer)"
   fi

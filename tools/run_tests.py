@@ -20,14 +20,16 @@ TEST_MODELS = {
 }
 BUILD = ROOT / "build"
 SANITIZED_BUILD = ROOT / "build-sanitize"
-# Free of CAF and Beast, and so quick to build a second time. The Meson suite `light` adds others,
-# and the suite `heavy` leaves a test that runs long under sanitizers to --full.
+# Free of CAF and Beast, and so quick to build a second time. The Meson suite `heavy` leaves a test
+# that runs long under sanitizers to --full.
 LIGHT_FOLDERS = ("text", "tokenizer", "template", "sampling", "gpu")
+LIGHT_SUITES = {"light", "cuda"}
 SANITIZED_TIMEOUT_FACTOR = 10
 
 
 def environment(build: Path) -> dict[str, str]:
-    env = os.environ | {"TROUPE_BUILD_DIR": str(build)}
+    # The tests expect the CPU's answers on any machine. A GPU is for `./run gpu-check`.
+    env = os.environ | {"TROUPE_BUILD_DIR": str(build), "CUDA_VISIBLE_DEVICES": ""}
     if build == SANITIZED_BUILD:
         env = {"UBSAN_OPTIONS": "print_stacktrace=1"} | env | {"TROUPE_SANITIZED": "1"}
     return env
@@ -76,7 +78,8 @@ def light_tests(build: Path) -> tuple[list[str], list[str]]:
     for test in introspect("tests"):
         needed = [files[target] for target in test["depends"]]
         in_folder = any(file.is_relative_to(folder) for file in needed for folder in folders)
-        if (in_folder or "troupe:light" in test["suite"]) and "troupe:heavy" not in test["suite"]:
+        suites = {suite.removeprefix("troupe:") for suite in test["suite"]}
+        if (in_folder or suites & LIGHT_SUITES) and "heavy" not in suites:
             names.append(test["name"])
             targets += [str(file.relative_to(build)) for file in needed]
     return names, targets
@@ -93,7 +96,12 @@ def run_sanitized(tally: Tally, full: bool) -> None:
 
 
 def run_all(tally: Tally, full: bool) -> None:
-    if not run_step("build", ["tools/build.sh", "all"]):
+    targets = ["all"]
+    if full:
+        os.environ["TROUPE_FULL"] = "1"
+        if subprocess.run([ROOT / "tools/find_cuda.sh"], capture_output=True).returncode == 0:
+            targets.append("cuda-programs")
+    if not run_step("build", ["tools/build.sh", *targets]):
         tally.fail("build")
         return
     for variable, name in TEST_MODELS.items():
@@ -111,7 +119,9 @@ def run_all(tally: Tally, full: bool) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./run test", description=__doc__)
-    parser.add_argument("--full", action="store_true", help="sanitize everything, the server too")
+    parser.add_argument(
+        "--full", action="store_true", help="sanitize everything, and compile for every GPU"
+    )
     full = parser.parse_args().full
     tally = Tally()
     try:

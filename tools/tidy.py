@@ -18,6 +18,8 @@ from project import CPP_SUFFIXES, ROOT, source_files
 
 TIDY = ["clang-tidy-19", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
 MAX_JOBS = 8  # Each may take over a gigabyte.
+# Its sources are checked where the emulation builds them, which needs no toolkit.
+SECOND_BUILD = "gpu/cuda/libcuda-host.a.p/"
 
 
 class Tidy:
@@ -46,6 +48,8 @@ class Tidy:
         sources = {self.root / file for file in source_files(".cpp", root=self.root)}
         commands: dict[str, list[str]] = {}
         for entry in json.loads((self.build / "compile_commands.json").read_text()):
+            if entry["file"].startswith(SECOND_BUILD):
+                continue
             file = (self.build / entry["file"]).resolve()
             if file in sources or file.match("*-unity*.cpp"):
                 command = entry["command"].replace(str(self.root), "")
