@@ -6,7 +6,6 @@
 #include <cstring>
 #include <span>
 
-#include "gpu/model/gguf.hpp"
 #include "gpu/model/pytorch.hpp"
 #include "gpu/model/safetensors.hpp"
 #include "text/json/parse.hpp"
@@ -109,13 +108,15 @@ std::optional<fs::path> find_gguf(const fs::path& model) {
                                fmt::join(names, ", ")));
 }
 
+Checkpoint::Checkpoint(Gguf gguf)
+    : format_("GGUF"),
+      listing_(std::move(gguf.path)),
+      metadata_(std::move(gguf.metadata)),
+      records_(std::move(gguf.records)) {}
+
 Checkpoint::Checkpoint(const fs::path& model) {
   if (const std::optional<fs::path> file = find_gguf(model)) {
-    Gguf gguf = read_gguf(*file);
-    format_ = "GGUF";
-    listing_ = std::move(gguf.path);
-    metadata_ = std::move(gguf.metadata);
-    records_ = std::move(gguf.records);
+    *this = Checkpoint(read_gguf(*file));
     return;
   }
   const FolderLayout* layout = find_folder_layout(model);

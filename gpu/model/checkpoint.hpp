@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "gpu/model/gguf.hpp"
 #include "gpu/model/tensor_record.hpp"
 #include "text/json/value.hpp"
 
@@ -22,6 +23,8 @@ class Checkpoint {
  public:
   /// `model` is a folder, or any part of a GGUF.
   explicit Checkpoint(const std::filesystem::path& model);
+  /// For tensors that no file lists. Their records are trusted.
+  explicit Checkpoint(Gguf gguf);
 
   /// "safetensors", "PyTorch" or "GGUF".
   std::string_view format() const { return format_; }

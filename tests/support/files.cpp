@@ -8,7 +8,8 @@
 namespace troupe::testing {
 
 std::filesystem::path fixture(std::string_view relative) {
-  return std::filesystem::path(TROUPE_TESTS_FOLDER) / relative;
+  const char* moved = std::getenv("TROUPE_FIXTURES");
+  return std::filesystem::path(moved != nullptr ? moved : TROUPE_TESTS_FOLDER) / relative;
 }
 
 std::filesystem::path real_model_folder() {

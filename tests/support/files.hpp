@@ -5,7 +5,7 @@
 
 namespace troupe::testing {
 
-/// A committed file, by its path under tests/.
+/// A committed file, by its path under tests/, or under TROUPE_FIXTURES on another machine.
 std::filesystem::path fixture(std::string_view relative);
 
 /// The folder of SmolLM2-135M-Instruct, which `./run test` names in TROUPE_TEST_MODEL.
