@@ -4,6 +4,7 @@
 
 #include <cuda_runtime.h>
 
+#include <cmath>
 #include <cstdint>
 
 namespace troupe::emulation {
@@ -42,6 +43,14 @@ std::uint32_t pack_f16(float low, float high);
 std::uint32_t pack_bf16(float low, float high);
 float widen_f16(std::uint16_t bits);
 std::uint32_t fma_bf16(std::uint32_t left, std::uint32_t right, std::uint32_t sum);
+
+inline float power_of_two(float exponent) {
+  return exponent < -126 ? 0 : std::exp2(exponent);
+}
+
+inline std::uint32_t mask_and_set(std::uint32_t value, std::uint32_t mask, std::uint32_t bits) {
+  return (value & mask) | bits;
+}
 
 void mma_f16(float (&sum)[4], const std::uint32_t (&a)[4], std::uint32_t b_low,
              std::uint32_t b_high, TROUPE_SITE);

@@ -1,0 +1,39 @@
+# The emulation tells a sanitizer what it must know, and is itself built without one.
+emulation_dep = declare_dependency(
+  include_directories: include_directories('emulation/include'),
+  link_with: static_library('cuda-emulation',
+    'emulation/address_space.cpp', 'emulation/cublas.cpp', 'emulation/device.cpp',
+    'emulation/fiber.cpp', 'emulation/instructions.cpp', 'emulation/launches.cpp',
+    'emulation/memory.cpp', 'emulation/product.cpp', 'emulation/streams.cpp',
+    'emulation/threads.cpp',
+    include_directories: include_directories('emulation/include'),
+    cpp_args: '-fno-sanitize=all', dependencies: common_dep, override_options: ['optimization=3']),
+  dependencies: common_dep)
+
+emulated_kernel_args = ['-fno-strict-aliasing', '-Wno-unknown-pragmas']
+emulated_libs = [static_library('cuda-emulated', cuda_sources,
+  dependencies: [emulation_dep, gpu_dep], override_options: ['optimization=1'])]
+foreach name : cuda_kernels
+  emulated_libs += static_library('emulated-' + name,
+    configure_file(input: 'emulation/kernel.cpp.in', output: name + '.cpp',
+      configuration: {'source': 'gpu/cuda/kernels' / name + '.cu'}),
+    cpp_args: emulated_kernel_args, dependencies: emulation_dep,
+    override_options: ['optimization=1'])
+endforeach
+emulated_cuda_dep = declare_dependency(link_whole: emulated_libs,
+  dependencies: [emulation_dep, gpu_dep])
+
+# These know nothing of the emulation, and are also linked to the real back end.
+cuda_tests_lib = static_library('cuda-test-cases',
+  'attention_test.cpp',
+  'sampler_test.cpp',
+  dependencies: [test_dep, gpu_dep], override_options: test_options)
+cuda_tests_dep = declare_dependency(link_whole: [cuda_tests_lib],
+  link_with: gpu_support_lib, dependencies: [test_dep, gpu_dep])
+
+test('cuda', executable('cuda-tests', dependencies: [cuda_tests_dep, emulated_cuda_dep]),
+  suite: 'cuda', timeout: 600)
+
+executable('troupe-emulated', dependencies: [cli_dep, emulated_cuda_dep])
+
+subdir('check')
