@@ -1,5 +1,6 @@
 # tests/cuda builds the same files for the host emulation.
 cuda_sources = files(
+  'blas.cpp', 'expert_mixer.cpp', 'multiplier.cpp', 'packing.cpp', 'products.cpp',
   'attention.cpp', 'attention_plan.cpp',
   'device.cpp', 'memory.cpp', 'sampler.cpp', 'stream.cpp',
 )
@@ -7,6 +8,7 @@ cuda_sources = files(
 # Each is kernels/NAME.cu.
 cuda_kernels = [
   'attention', 'kv_store',
+  'conversions', 'experts', 'products',
   'sampling',
 ]
 

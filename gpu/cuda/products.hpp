@@ -4,6 +4,8 @@
 #include <span>
 
 #include "gpu/cuda/context.hpp"
+#include "gpu/cuda/expert_mixer.hpp"
+#include "gpu/cuda/multiplier.hpp"
 #include "gpu/operations.hpp"
 
 namespace troupe::cuda {
@@ -19,11 +21,11 @@ Precision input_precision(const Matrix& matrix);
 class Products {
  public:
   /// Throws Unusable without cuBLASLt.
-  explicit Products(Context& context);
+  explicit Products(Context& context, const ProductBounds& bounds = {});
   ~Products();
 
   std::unique_ptr<Matrix> load(const MatrixSource& source, Quant quant);
-  /// Once, after their matrices are loaded.
+  /// Once, after their matrices are loaded. Throws Unusable for more than 512 experts.
   void prepare(const Experts& experts);
 
   /// An id ~j stands for picks[j], which is on the device. `out` is F32.
@@ -35,6 +37,17 @@ class Products {
 
   /// Both are F32.
   void mix_experts(const Experts& experts, Activation activation, Values in, Values sum);
+
+ private:
+  void look_up(const Segments& table, const TokenId* ids, const TokenId* picks, bool adds,
+               Values out);
+  Segments widen_router(const Segments& router, ExpertTables& tables);
+  void check_values(const Segments& matrix, int outputs, Values in, Values out) const;
+
+  Context& context_;
+  ProductBounds bounds_;
+  Multiplier multiplier_;
+  ExpertMixer mixer_;
 };
 
 }  // namespace troupe::cuda

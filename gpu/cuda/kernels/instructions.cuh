@@ -52,6 +52,13 @@ __device__ __forceinline__ std::uint32_t fma_bf16(std::uint32_t left, std::uint3
   return sum;
 }
 
+/// value & mask | bits, as one instruction; the compiler makes two when both are constants.
+__device__ __forceinline__ std::uint32_t mask_and_set(std::uint32_t value, std::uint32_t mask,
+                                                      std::uint32_t bits) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(value) : "r"(mask), "r"(bits));
+  return value;
+}
+
 // A warp's product: sum[16][8] += a[16][16] * b[16][8]. With g = lane / 4 and c = lane % 4 * 2, a
 // lane holds the pairs a[g][c], a[g + 8][c], a[g][c + 8] and a[g + 8][c + 8] along the rows; the
 // pairs b[c][g] and b[c + 8][g] along the columns; and sum[g][c], sum[g][c + 1], sum[g + 8][c] and
@@ -114,13 +121,33 @@ __device__ __forceinline__ void wait_for_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 }
 
-/// For weights: memory that no running kernel writes, and that is read only once.
+/// For weights: memory that no running kernel writes, and that is read only once. Unlike __ldg,
+/// it cannot be moved past a barrier, so a kernel can keep many in flight.
 __device__ __forceinline__ uint4 load_streaming(const uint4* from) {
   uint4 words;
-  asm("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
-      : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
-      : "l"(__cvta_generic_to_global(from)));
+  asm volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+               : "l"(__cvta_generic_to_global(from))
+               : "memory");
   return words;
+}
+
+__device__ __forceinline__ uint2 load_streaming(const uint2* from) {
+  uint2 words;
+  asm volatile("ld.global.L1::no_allocate.v2.u32 {%0, %1}, [%2];"
+               : "=r"(words.x), "=r"(words.y)
+               : "l"(__cvta_generic_to_global(from))
+               : "memory");
+  return words;
+}
+
+__device__ __forceinline__ std::uint32_t load_streaming(const std::uint32_t* from) {
+  std::uint32_t word;
+  asm volatile("ld.global.L1::no_allocate.u32 %0, [%1];"
+               : "=r"(word)
+               : "l"(__cvta_generic_to_global(from))
+               : "memory");
+  return word;
 }
 
 }  // namespace troupe::cuda

@@ -67,7 +67,8 @@ void wait_for_copies() {
   emulation::wait_for_groups(Pending);
 }
 
-inline uint4 load_streaming(const uint4* from) {
+template <class Words>
+Words load_streaming(const Words* from) {
   emulation::require_global(from, sizeof *from, "load_streaming");
   return *from;
 }
