@@ -262,12 +262,18 @@ TEST_CASE("on the GPU, extreme settings give an allowed token and finite logprob
 
 TEST_CASE("biases of one token apply in their order", "[sampler]") {
   SamplerRig rig(3, {0, 1, 0.5});
-  const std::vector<LogitBias> absorbed{{1, 1e20F}, {0, -1}, {1, -1e20F}, {2, 0}};
-  const std::vector<LogitBias> kept{{1, 1e20F}, {0, -1}, {1, -1e20F}, {2, 0}, {1, 1}};
-  const auto results = rig.check({{.params = {.temperature = 0}, .bias = absorbed},
-                                  {.params = {.temperature = 0}, .bias = kept}});
-  CHECK(results[0]->token == 2);
-  CHECK(results[1]->token == 1);
+  // The last step counts only if it comes last. Far apart, the steps fall to different threads.
+  for (const std::size_t gap : {1, 2, 33, 400, 600, 700, 1000}) {
+    std::vector<LogitBias> bias(2 * gap + 1);
+    bias[0] = {1, 1e20F};
+    bias[gap] = {1, -1e20F};
+    const auto pick_after = [&](float last) {
+      bias.back() = {1, last};
+      return rig.check({{.params = {.temperature = 0}, .bias = bias}})[0]->token;
+    };
+    CHECK(pick_after(0) == 2);
+    CHECK(pick_after(1) == 1);
+  }
 }
 
 TEST_CASE("on the GPU, broken logits or no allowed token give no result", "[sampler]") {

@@ -189,7 +189,8 @@ __device__ __forceinline__ bool is_broken_row(const LogitRow& row) {
   return __syncthreads_or(is_broken) != 0;
 }
 
-__global__ void __launch_bounds__(most_pick_threads) pick_token(PickArgs args) {
+// Left to itself, ptxas would spill registers to fit two blocks on a processor.
+__global__ void __launch_bounds__(most_pick_threads, 1) pick_token(PickArgs args) {
   const PickPlan& plan = args.plans[blockIdx.x];
   const LogitRow raw = raw_row(args, blockIdx.x);
   PickOutcome outcome{.token = -1};
