@@ -95,9 +95,9 @@ void on_fault(int, siginfo_t* fault, void*) {
   const Region region = find_region(fault->si_addr);
   if (region.space != Space::pageable) {
     violation("{} {}",
-              region.space == Space::freed                       ? "use after free"
+              region.space == Space::freed                         ? "use after free"
               : region.space == Space::device && access_depth == 0 ? "host access to device memory"
-                                                                 : "access out of bounds",
+                                                                   : "access out of bounds",
               describe_place(region, fault->si_addr));
   }
   if (access_depth > 0) {
@@ -111,10 +111,10 @@ void on_fault(int, siginfo_t* fault, void*) {
 
 // Catch2 replaces the handler for each test case.
 void watch_for_faults() {
-  struct sigaction handler {};
+  struct sigaction handler{};
   handler.sa_sigaction = on_fault;
   handler.sa_flags = SA_SIGINFO | SA_ONSTACK;
-  struct sigaction earlier {};
+  struct sigaction earlier{};
   sigaction(SIGSEGV, &handler, &earlier);
   if (earlier.sa_sigaction != on_fault) earlier_handler = earlier;
 }

@@ -24,7 +24,8 @@ struct Settings {
   std::int64_t foreign_bytes = 0;  // Held by another process.
   /// The device faults at this kernel or product, counted from 1 as they run; 0 for never.
   std::int64_t fault_at_launch = 0;
-  /// Flips a bit in every four bytes that are copied to the host: a float's highest of the fraction.
+  /// Flips a bit in every four bytes that are copied to the host: a float's highest of the
+  /// fraction.
   bool corrupts_results = false;
   std::uint64_t seed = 1;  // Of the order of blocks, warps and lanes.
 };

@@ -59,8 +59,12 @@ cublasStatus_t destroy(Object* object) {
 Problem make_problem(cublasLtMatmulDesc_t description, const Layout* a, const Layout* b,
                      const Layout* c, const Layout* d) {
   if (!description || !a || !b || !c || !d) violation("cuBLASLt is given a null descriptor");
-  return {description->operations[0] == CUBLAS_OP_T, description->operations[1] == CUBLAS_OP_T, *a,
-          *b, *c, *d};
+  return {description->operations[0] == CUBLAS_OP_T,
+          description->operations[1] == CUBLAS_OP_T,
+          *a,
+          *b,
+          *c,
+          *d};
 }
 
 cublasStatus_t problem_status(cublasLtHandle_t handle, const Problem& problem) {
@@ -201,7 +205,8 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t p
   if (attribute == CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK) {
     return set_attribute(preference->reductions, value, bytes);
   }
-  auto& alignment = preference->alignments.at(attribute - CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES);
+  auto& alignment =
+      preference->alignments.at(attribute - CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES);
   if (const cublasStatus_t error = set_attribute(alignment, value, bytes)) return error;
   if (!std::has_single_bit(alignment)) violation("an alignment of {} bytes", alignment);
   return CUBLAS_STATUS_SUCCESS;
@@ -228,8 +233,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
                               const void* alpha, const void* a, cublasLtMatrixLayout_t a_layout,
                               const void* b, cublasLtMatrixLayout_t b_layout, const void* beta,
                               const void* c, cublasLtMatrixLayout_t c_layout, void* d,
-                              cublasLtMatrixLayout_t d_layout, const cublasLtMatmulAlgo_t* algorithm,
-                              void* workspace, size_t workspace_bytes, cudaStream_t stream) {
+                              cublasLtMatrixLayout_t d_layout,
+                              const cublasLtMatmulAlgo_t* algorithm, void* workspace,
+                              size_t workspace_bytes, cudaStream_t stream) {
   const Call call;
   const Problem problem = make_problem(description, a_layout, b_layout, c_layout, d_layout);
   if (const cublasStatus_t error = problem_status(handle, problem)) return error;
@@ -249,7 +255,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
   const cudaError_t status = enqueue(call, stream, [=, &device = *call] {
     if (!begin_kernel(device)) return;
     // Spoiling the start of the workspace shows whether it is shared, and costs little.
-    if (workspace_bytes > 0) std::memset(workspace, poison, std::min<size_t>(workspace_bytes, 4096));
+    if (workspace_bytes > 0)
+      std::memset(workspace, poison, std::min<size_t>(workspace_bytes, 4096));
     compute(product);
   });
   return status == cudaSuccess ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;

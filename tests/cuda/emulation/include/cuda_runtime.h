@@ -17,18 +17,18 @@
 #define __launch_bounds__(...)
 #define __align__(bytes) alignas(bytes)
 
-#define TROUPE_VECTORS(name, Element)                                       \
-  struct alignas(2 * sizeof(Element)) name##2 {                             \
-    Element x, y;                                                           \
-  };                                                                        \
-  struct alignas(4 * sizeof(Element)) name##4 {                             \
-    Element x, y, z, w;                                                     \
-  };                                                                        \
-  inline name##2 make_##name##2(Element x, Element y) {                     \
-    return {x, y};                                                          \
-  }                                                                         \
+#define TROUPE_VECTORS(name, Element)                                         \
+  struct alignas(2 * sizeof(Element)) name##2 {                               \
+    Element x, y;                                                             \
+  };                                                                          \
+  struct alignas(4 * sizeof(Element)) name##4 {                               \
+    Element x, y, z, w;                                                       \
+  };                                                                          \
+  inline name##2 make_##name##2(Element x, Element y) {                       \
+    return {x, y};                                                            \
+  }                                                                           \
   inline name##4 make_##name##4(Element x, Element y, Element z, Element w) { \
-    return {x, y, z, w};                                                    \
+    return {x, y, z, w};                                                      \
   }
 TROUPE_VECTORS(char, signed char)
 TROUPE_VECTORS(uchar, unsigned char)
@@ -125,16 +125,16 @@ inline void __threadfence() {}
     *place = (result);                                             \
     return old;                                                    \
   }
-#define TROUPE_INTEGER_ATOMICS(Value)                                           \
-  TROUPE_ATOMIC(atomicAdd, Value, static_cast<Value>(0ull + old + value))       \
-  TROUPE_ATOMIC(atomicMax, Value, max(old, value))                              \
-  TROUPE_ATOMIC(atomicMin, Value, min(old, value))                              \
-  TROUPE_ATOMIC(atomicOr, Value, old | value)                                   \
-  TROUPE_ATOMIC(atomicAnd, Value, (old & value))                                \
-  TROUPE_ATOMIC(atomicExch, Value, value)                                       \
-  inline Value atomicCAS(Value* place, Value expected, Value value) {           \
-    troupe::emulation::require_atomic(place, sizeof value, "atomicCAS");        \
-    return *place == expected ? atomicExch(place, value) : *place;              \
+#define TROUPE_INTEGER_ATOMICS(Value)                                     \
+  TROUPE_ATOMIC(atomicAdd, Value, static_cast<Value>(0ull + old + value)) \
+  TROUPE_ATOMIC(atomicMax, Value, max(old, value))                        \
+  TROUPE_ATOMIC(atomicMin, Value, min(old, value))                        \
+  TROUPE_ATOMIC(atomicOr, Value, old | value)                             \
+  TROUPE_ATOMIC(atomicAnd, Value, (old & value))                          \
+  TROUPE_ATOMIC(atomicExch, Value, value)                                 \
+  inline Value atomicCAS(Value* place, Value expected, Value value) {     \
+    troupe::emulation::require_atomic(place, sizeof value, "atomicCAS");  \
+    return *place == expected ? atomicExch(place, value) : *place;        \
   }
 TROUPE_INTEGER_ATOMICS(int)
 TROUPE_INTEGER_ATOMICS(unsigned)

@@ -4,7 +4,6 @@
 
 #include <cuda_runtime.h>
 
-#include <cmath>
 #include <cstdint>
 
 namespace troupe::emulation {
@@ -45,7 +44,7 @@ float widen_f16(std::uint16_t bits);
 std::uint32_t fma_bf16(std::uint32_t left, std::uint32_t right, std::uint32_t sum);
 
 inline float power_of_two(float exponent) {
-  return exponent < -126 ? 0 : std::exp2(exponent);
+  return exponent < -126 ? 0 : exp2f(exponent);
 }
 
 inline std::uint32_t mask_and_set(std::uint32_t value, std::uint32_t mask, std::uint32_t bits) {

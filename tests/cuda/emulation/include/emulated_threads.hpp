@@ -42,7 +42,8 @@ auto shuffle(Shuffle kind, unsigned mask, Value value, int operand, int width, S
   static_assert(std::is_arithmetic_v<Value>);
   using Promoted = decltype(+value);
   using Bits = std::conditional_t<sizeof(Promoted) == 4, std::uint32_t, std::uint64_t>;
-  const Bits bits = shuffle_bits(kind, mask, __builtin_bit_cast(Bits, +value), operand, width, site);
+  const Bits bits =
+      shuffle_bits(kind, mask, __builtin_bit_cast(Bits, +value), operand, width, site);
   return __builtin_bit_cast(Promoted, bits);
 }
 
