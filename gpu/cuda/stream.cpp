@@ -54,7 +54,8 @@ void Stream::start(const Shape& shape, const void* args, CUstream_st* stream) {
 
 void Stream::allow_shared_memory(const void* entry, int bytes) {
   if (bytes <= usual_shared_bytes || !large_kernels_.insert(entry).second) return;
-  check(cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
+  // It is only a limit, and holds for every later launch of the kernel, of whatever size.
+  check(cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize, max_shared_bytes),
         "granting a kernel its shared memory");
 }
 
@@ -125,6 +126,7 @@ void Stream::submit_and_capture() {
     run_commands();
   } catch (...) {
     if (cudaStreamEndCapture(handle(), &graph) == cudaSuccess) cudaGraphDestroy(graph);
+    cudaGetLastError();
     discard();
     throw;
   }
