@@ -32,6 +32,18 @@ cuda_tests_lib = static_library('cuda-test-cases',
 cuda_tests_dep = declare_dependency(link_whole: [cuda_tests_lib],
   link_with: gpu_support_lib, dependencies: [test_dep, gpu_dep])
 
+# So are these, with nvcc's build of their kernels.
+instruction_tests_dep = declare_dependency(dependencies: test_dep,
+  link_whole: static_library('instruction-tests', 'instructions_test.cpp',
+    dependencies: test_dep, override_options: test_options))
+emulated_probes_lib = static_library('emulated-probes',
+  configure_file(input: 'emulation/kernel.cpp.in', output: 'instruction_probes.cpp',
+    configuration: {'source': 'tests/cuda/instruction_probes.cu'}),
+  cpp_args: emulated_kernel_args, dependencies: emulation_dep,
+  override_options: ['optimization=1'])
+
+subdir('emulation/tests')
+
 test('cuda', executable('cuda-tests', dependencies: [cuda_tests_dep, emulated_cuda_dep]),
   suite: 'cuda', timeout: 600)
 

@@ -8,6 +8,7 @@
 //   TROUPE_EMULATED_ABSENT    `driver`, `gpu` or `library`
 //   TROUPE_EMULATED_FAULT_AT  `fault_at_launch`
 //   TROUPE_EMULATED_SEED      `seed`
+//   TROUPE_EMULATED_NO_KEYS   if set, guards memory as on a processor without protection keys
 //
 // A call that a real runtime refuses returns the same code, and says why on standard error. What a
 // real GPU would answer with undefined results is a violation: a message, and then `abort`.

@@ -1,6 +1,6 @@
 #pragma once
 
-// The part of cuBLASLt that the emulation has. test_headers.py holds it against NVIDIA's.
+// The part of cuBLASLt that the emulation has. A test holds it against NVIDIA's.
 
 #include <cuda_runtime_api.h>
 

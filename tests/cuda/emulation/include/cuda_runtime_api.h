@@ -1,6 +1,6 @@
 #pragma once
 
-// The part of CUDA's runtime that the emulation has. test_headers.py holds it against NVIDIA's.
+// The part of CUDA's runtime that the emulation has. A test holds it against NVIDIA's.
 
 #include <cstddef>
 
