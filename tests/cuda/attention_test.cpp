@@ -314,8 +314,52 @@ TEST_CASE("real heads waste none of the pool, and larger ones are refused", "[at
                     Catch::Contains("258") && Catch::Contains("256"));
 }
 
-TEST_CASE("attention matches the reference at a real model's size", "[attention][.][large]") {
-  const HeadShape heads = GENERATE(HeadShape{32, 8, 128}, HeadShape{8, 4, 256});
+TEST_CASE("the fullest batch fits the room that attention asks for", "[attention]") {
+  constexpr int tokens = 600;
+  constexpr int positions = 1000;
+  const HeadShape heads = GENERATE(HeadShape{50, 1, 2}, HeadShape{1, 1, 256});
+  const int rows = GENERATE(1, 40, 600);
+  cuda::Context context({tokens, cuda::Attention::staging_bytes(heads, tokens, rows, positions)});
+  cuda::Attention attention(with_processors(context, 1000));
+  const auto cache = attention.make_cache({1, heads, 1});
+  const std::vector<std::vector<PageId>> pages(rows, std::vector<PageId>(positions / 16 + 1));
+  const int count = tokens / rows;
+  std::vector<TokenRun> runs;
+  runs.reserve(rows);
+  for (int i = 0; i < rows; ++i) runs.push_back({i * count, count, positions - count, pages[i]});
+  const std::vector<TokenRun> last_runs(runs.begin(), runs.end());
+  const Activations qkv{nullptr, tokens, heads.qkv_width()};
+  const std::vector<std::vector<float>> tables(2, std::vector<float>(tokens * heads.head_dim));
+  for (const int kind : {0, 1}) {
+    attention.rotate_and_store(qkv, {}, {tables[kind], heads.head_dim}, runs, *cache, 0);
+    for (const auto list : {std::span<const TokenRun>(runs), std::span(last_runs)}) {
+      CHECK_NOTHROW(attention.attend(qkv, list, *cache, 0, {1, kind * 900}, {nullptr, tokens}));
+    }
+  }
+  context.stream.discard();
+}
+
+TEST_CASE("attention reaches pages past the 2^32nd number of a layer", "[attention][.][large]") {
+  AttentionBench bench({{2, 1, 128}, {{100, 40}, {300, 1}}});
+  constexpr int skipped = 1 << 20;  // Pages of 4,096 numbers.
+  if (cuda::memory_state().free_bytes < std::int64_t{18} << 30) {
+    WARN("skipped: this needs 18 GiB of free device memory");
+    return;
+  }
+  bench.store();
+  const std::vector<float> expected = bench.expected();
+  bench.context.stream.wait();
+  bench.cache = bench.attention.make_cache({2, bench.setup.heads, skipped + 100});
+  // If offsets wrapped, each odd page would land on the even one before it.
+  for (PageId& page : bench.pages) page += page % 2 * (skipped - 1);
+  bench.attention.rotate_and_store(bench.view(bench.device_qkv->data()), {}, {}, bench.stored,
+                                   *bench.cache, bench.layer);
+  bench.attend();
+  CHECK(worst_error(bench.actual(), expected) < attention_tolerance);
+}
+
+TEST_CASE("attention matches the reference for long contexts", "[attention][.][large]") {
+  const HeadShape heads = GENERATE(HeadShape{8, 2, 128}, HeadShape{4, 2, 256});
   const int window = GENERATE(0, 1024);
   std::vector<Asked> sequences = {{8000, 1}, {1500, 300}, {3000, 5}};
   for (int i = 0; i < 60; ++i) sequences.push_back({1 + 7 * i, 1});
