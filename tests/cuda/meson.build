@@ -25,7 +25,7 @@ emulated_cuda_dep = declare_dependency(link_whole: emulated_libs,
 
 # These know nothing of the emulation, and are also linked to the real back end.
 cuda_tests_lib = static_library('cuda-test-cases',
-  'attention_test.cpp',
+  'attention_plan_test.cpp', 'attention_test.cpp',
   'experts_test.cpp', 'products_test.cpp',
   'sampler_test.cpp',
   dependencies: [test_dep, gpu_dep], override_options: test_options)

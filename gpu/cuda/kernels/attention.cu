@@ -9,8 +9,7 @@ namespace {
 // Two fragments of rows halve the loads from shared memory for each product, but the sums of the
 // largest heads leave no registers for them.
 template <int Dim>
-using PromptShape =
-    TileShape<Dim, false, Dim <= 128 ? 2 : 1, Dim <= 64 ? 64 : 32, Dim == 128 ? 4 : 2>;
+using PromptShape = TileShape<Dim, false, Dim <= 128 ? 2 : 1, Dim <= 128 ? 64 : 32, 2>;
 
 // A block keeps 24 to 48 kB on their way from memory.
 template <int Dim>
@@ -61,8 +60,8 @@ struct Blend {
 
   __device__ __forceinline__ void add(float2 peak_and_total, float4 more) {
     const float higher = fmaxf(peak, peak_and_total.x);
-    const float own = exp2f((peak - higher) * unit);
-    const float other = exp2f((peak_and_total.x - higher) * unit);
+    const float own = power_of_two((peak - higher) * unit);
+    const float other = power_of_two((peak_and_total.x - higher) * unit);
     peak = higher;
     total = total * own + peak_and_total.y * other;
     sums = make_float4(sums.x * own + more.x * other, sums.y * own + more.y * other,

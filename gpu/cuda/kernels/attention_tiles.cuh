@@ -256,12 +256,12 @@ __device__ __forceinline__ void weigh_scores(const typename Shape::Scores& score
       peak = fmaxf(peak, __shfl_xor_sync(all_lanes, peak, 2));
       // Subtracting first keeps the peak's own exponent at zero, however large the scores are.
       const float unit = units[lane_row<Shape>(f, half)];
-      const float fade = exp2f((rows.peaks[f][half] - peak) * unit);
+      const float fade = power_of_two((rows.peaks[f][half] - peak) * unit);
       float total = rows.totals[f][half] * fade;
 #pragma unroll
       for (int n = 0; n < Shape::warp_keys / 8; ++n) {
-        const float first = exp2f((scores[f][n][2 * half] - peak) * unit);
-        const float second = exp2f((scores[f][n][2 * half + 1] - peak) * unit);
+        const float first = power_of_two((scores[f][n][2 * half] - peak) * unit);
+        const float second = power_of_two((scores[f][n][2 * half + 1] - peak) * unit);
         total += first + second;
         weights[f][n / 2][n % 2 * 2 + half] = pack_f16(first, second);
       }
@@ -337,7 +337,9 @@ __device__ __forceinline__ void attend_piece(const AttentionArgs& args, const At
   for (int tile = first_tile_key(piece); tile < piece.end; tile += Shape::keys, step += 2) {
     const int first_key = tile + Shape::own_ring() * Shape::warp_keys;
     const int last_key = first_key + Shape::warp_keys - 1;
-    const bool is_seen = first_key <= latest && earliest - last_key < args.window;
+    // A prompt's warps seldom have a tile to skip, and no register to spare for the test.
+    const bool is_seen =
+        !Shape::is_split || (first_key <= latest && earliest - last_key < args.window);
     typename Shape::Weights weights{};
     const auto* keys = await_tile(step, copier, shared);
     if (is_seen) {

@@ -59,6 +59,13 @@ __device__ __forceinline__ std::uint32_t mask_and_set(std::uint32_t value, std::
   return value;
 }
 
+/// 2^exponent in one instruction, to about two units in the last place. Subnormals become zero.
+__device__ __forceinline__ float power_of_two(float exponent) {
+  float power;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(exponent));
+  return power;
+}
+
 // A warp's product: sum[16][8] += a[16][16] * b[16][8]. With g = lane / 4 and c = lane % 4 * 2, a
 // lane holds the pairs a[g][c], a[g + 8][c], a[g][c + 8] and a[g + 8][c + 8] along the rows; the
 // pairs b[c][g] and b[c + 8][g] along the columns; and sum[g][c], sum[g][c + 1], sum[g + 8][c] and
