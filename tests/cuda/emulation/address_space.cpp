@@ -199,9 +199,14 @@ Region find_region(const void* address) {
 bool is_pageable_memory(std::uintptr_t address) {
   // Lower ones are left out: AddressSanitizer's shadow is there, and any two small integers.
   if (address < std::uintptr_t{0x5000} << 32 || address >> 48 != 0) return false;
-  if (find_mapping(reinterpret_cast<const void*>(address))) return false;
+  const auto* pointer = reinterpret_cast<const void*>(address);
+  if (find_mapping(pointer)) return false;
   // The system reads the mask before it finds that the request is invalid.
-  return syscall(SYS_rt_sigprocmask, -1, address / 8 * 8, nullptr, 8) != 0 && errno == EINVAL;
+  if (syscall(SYS_rt_sigprocmask, -1, address / 8 * 8, nullptr, 8) == 0 || errno != EINVAL) {
+    return false;
+  }
+  // The sanitizer's heap begins at round addresses, which two small integers can look like.
+  return !is_sanitized() || __asan_address_is_poisoned(pointer) == 0;
 }
 
 void require_allocated(const void* address, std::size_t bytes, const char* user) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <catch2/catch.hpp>
+#include <cstring>
 #include <functional>
 #include <string>
 #include <vector>
@@ -50,7 +51,10 @@ struct Bench {
   Bench() { *number = 0; }
 
   cudaError_t append(int digit, dim3 grid = {}, dim3 block = {}, size_t shared_bytes = 0) const {
-    ProbeArgs args{number, digit};
+    ProbeArgs args;
+    std::memset(&args, 0, sizeof args);  // As Stream does: stale padding can look like a pointer.
+    args.data = number;
+    args.value = digit;
     void* parameters[] = {&args};
     return cudaLaunchKernel(digit_kernel().entry, grid, block, parameters, shared_bytes, handle);
   }
