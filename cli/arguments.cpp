@@ -66,6 +66,8 @@ void add_engine_flags(CLI::App& app, EngineFlags& flags) {
              "Tokens in one step (default: 1024 on a CPU, 2048 on a GPU)");
   add_number(app, "--threads", flags.backend.threads, 1, 1024,
              "Compute threads (default: one for each usable core)");
+  app.add_flag("--exact-weights", flags.backend.exact_weights,
+               "Never round a file's Q8_0 weights again for faster prompts on a CPU");
   add_number(app, "--max-num-seqs", flags.engine.max_num_seqs, 1, 65536,
              "Sequences that run at once");
   add_number(app, "--max-queued", flags.engine.max_queued, 0, many,

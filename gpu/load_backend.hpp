@@ -26,6 +26,7 @@ struct BackendOptions {
   double gpu_memory_utilization = 0.9;  // The share of the card's memory that Troupe may fill.
   int max_step_tokens = 0;              // 0: the device's own.
   KvType kv_type = KvType::f16;
+  bool exact_weights = false;  // The CPU may otherwise round Q8_0 to Q8.
 };
 
 /// Loads a folder or a GGUF. Throws std::runtime_error with one line: the file, and the remedy.

@@ -31,6 +31,22 @@ std::vector<const Kernels*> candidates(KernelChoice choice) {
   return {};
 }
 
+/// Without dot-product instructions Q8 multiplies far faster than Q8_0, so a file that has only
+/// quantised matrices loads as with `--quant q8`, which changes no other type.
+Quant choose_quant(const Checkpoint& checkpoint, const ModelConfig& config,
+                   const BackendOptions& options) {
+  const std::vector<const Kernels*> sets = candidates(options.kernels);
+  if (options.quant != Quant::none || options.exact_weights || sets.empty() ||
+      sets.front()->products.quad_order == QuadOrder::consecutive) {
+    return options.quant;
+  }
+  for (const auto& [source, quant] : list_weights(checkpoint, config, Quant::q8).matrices) {
+    const auto has_floats = [](const Tensor& part) { return !is_quantized(part.type); };
+    if (quant != Quant::none && std::ranges::any_of(source.weights, has_floats)) return Quant::none;
+  }
+  return Quant::q8;
+}
+
 /// Whether the job needs so few logits that a pass of the head over those alone is worth it.
 bool is_narrow(const SampleJob& job) {
   if (job.allowed.empty() || job.given || job.top_logprobs) return false;
@@ -42,7 +58,6 @@ double measure_read_rate(std::span<const Matrix* const> matrices, ThreadPool& po
   constexpr std::size_t piece_bytes = 256 << 10;
   constexpr std::size_t max_bytes = 384 << 20;
   constexpr std::size_t line_bytes = 64;
-  constexpr std::size_t prefetch_bytes = 2048;
   std::vector<std::span<const std::byte>> pieces;
   std::size_t bytes = 0;
   for (const Matrix* matrix : matrices) {
@@ -55,9 +70,10 @@ double measure_read_rate(std::span<const Matrix* const> matrices, ThreadPool& po
   const auto read_piece = [&](int index, int) {
     const std::span<const std::byte> piece = pieces[index];
     const volatile std::byte* data = piece.data();
-    for (std::size_t i = 0; i < piece.size(); i += line_bytes) {
-      __builtin_prefetch(&piece[std::min(i + prefetch_bytes, piece.size() - 1)]);
-      [[maybe_unused]] const std::byte value = data[i];
+    // Two streams, as a product reads them.
+    const std::size_t half = piece.size() / 2;
+    for (std::size_t i = 0; i < half; i += line_bytes) {
+      [[maybe_unused]] const std::byte value = data[i] ^ data[half + i];
     }
   };
   // The best of a few passes: any one of them may lose a core to another process.
@@ -77,9 +93,9 @@ CpuBackend::CpuBackend(const Checkpoint& checkpoint, const ModelConfig& config,
                        const BackendOptions& options, const std::string& why_no_gpu)
     : report_{.why_no_gpu = why_no_gpu},
       pool_(choose_threads(options)),
-      operations_(
-          choose_operations(candidates(options.kernels), options.quant, pool_, report_.warnings)),
-      weights_(load_weights(checkpoint, config, options.quant, *operations_)),
+      quant_(choose_quant(checkpoint, config, options)),
+      operations_(choose_operations(candidates(options.kernels), quant_, pool_, report_.warnings)),
+      weights_(load_weights(checkpoint, config, quant_, *operations_)),
       capacity_(choose_capacity(config, options, free_memory_bytes(), report_.warnings)),
       decoder_(config, weights_, *operations_, capacity_),
       job_logits_(pool_.size()) {

@@ -29,6 +29,7 @@ class CpuBackend final : public Backend {
 
   DeviceReport report_;
   ThreadPool pool_;
+  Quant quant_;
   std::unique_ptr<Operations> operations_;
   Weights weights_;
   Capacity capacity_;

@@ -74,8 +74,8 @@ def parse_arguments() -> argparse.Namespace:
         "--quant",
         nargs="+",
         default=[],
-        choices=["q8", "q4"],
-        help="also compare these with Troupe's own result on the file as stored",
+        choices=["exact", "q8", "q4"],
+        help="also compare these with Troupe's own result by default; exact is --exact-weights",
     )
     return parser.parse_args()
 
@@ -94,7 +94,7 @@ def main() -> int:
     passed = abs(actual / expected - 1) <= TOLERANCE
     for quant in options.quant:
         rounded = math.exp(-statistics.fmean(run_troupe(options, quant, chunks)))
-        print(f"--quant {quant}: {rounded:.4f}, ratio to the file as stored {rounded / actual:.4f}")
+        print(f"--quant {quant}: {rounded:.4f}, ratio to the default {rounded / actual:.4f}")
         passed = passed and (quant != "q8" or abs(rounded / actual - 1) <= TOLERANCE)
     return 0 if passed else 1
 

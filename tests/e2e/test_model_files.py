@@ -126,6 +126,25 @@ def test_a_gguf_sets_the_end_of_a_turn_and_the_context(tmp_path):
     assert re.findall(r"\d+", error["message"])[:2] == ["128", "200"]
 
 
+def test_q8_0_is_rounded_again_only_where_that_is_faster_and_allowed(tmp_path):
+    def formats(path, *flags):
+        with serve(path, "--device", "cpu", *flags) as running:
+            running.get("/health").ok()
+            log = running.log()
+        return re.search(r"Weights: .* in (\S+)", log)[1], bool(re.search("VNNI|dot-product", log))
+
+    path = tiny_gguf(tmp_path / "whole.gguf")
+    default, has_dot_products = formats(path)
+    assert default == ("Q8_0" if has_dot_products else "Q8")
+    assert formats(path, "--exact-weights")[0] == "Q8_0"
+    # Floats beside it must not be rounded.
+    tensors = synthetic.tensors_of(TINY, "Q8_0")
+    name = "model.layers.0.mlp.down_proj.weight"
+    tensors[name] = synthetic.tensors_of(TINY, "F16")[name]
+    mixed = synthetic.write_gguf(tmp_path / "mixed.gguf", synthetic.gguf_metadata(TINY), tensors)
+    assert formats(mixed)[0] == "F16+Q8_0"
+
+
 def test_bench_takes_a_gguf(tmp_path):
     flags = ["--input-output-len", "8,4", "--requests", "2", "--json"]
     result = troupe("bench", tiny_gguf(tmp_path / "tiny.gguf", "Q4_K"), *flags)

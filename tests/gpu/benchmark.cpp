@@ -16,7 +16,8 @@ namespace {
 using namespace troupe;
 
 constexpr const char* usage =
-    "usage: gpu-benchmark MODEL none|q8|q4 [PROMPT_TOKENS=1024 [DECODE_STEPS=128 [SEQUENCES=1\n"
+    "usage: gpu-benchmark MODEL none|exact|q8|q4 [PROMPT_TOKENS=1024 [DECODE_STEPS=128 "
+    "[SEQUENCES=1\n"
     "                     [THREADS=0 [fastest|portable]]]]]\n";
 
 template <class Work>
@@ -91,7 +92,8 @@ void run(const std::vector<std::string>& words) {
                : words[1] == "q4" ? Quant::q4
                                   : Quant::none,
       .threads = number(5, 0),
-      .kernels = words.back() == "portable" ? KernelChoice::portable : KernelChoice::fastest};
+      .kernels = words.back() == "portable" ? KernelChoice::portable : KernelChoice::fastest,
+      .exact_weights = words[1] == "exact"};
 
   std::unique_ptr<Backend> backend;
   const double load_time = seconds([&] { backend = load_backend(words[0], options); });
