@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the Debian packages that are missing: install_packages.sh build|gpu-check|test
+# Installs the Debian packages that are missing: install_packages.sh build|gpu-check|test [--full]
 set -euo pipefail
 exec >&2 </dev/null
 cd "$(dirname "$0")/.."
@@ -10,6 +10,10 @@ packages=(g++ meson ninja-build pkg-config ccache mold ca-certificates
 if [[ $1 != build ]]; then packages+=(catch2); fi
 if [[ $1 == test ]]; then
   packages+=(clang-format-19 clang-tidy-19 shellcheck python3-venv openssl libfaketime)
+fi
+# To emulate other processors' instruction sets.
+if [[ ${2-} == --full && $(uname -m) == x86_64 ]]; then
+  packages+=(g++-aarch64-linux-gnu qemu-user libsimde-dev)
 fi
 
 if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then

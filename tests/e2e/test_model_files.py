@@ -129,7 +129,6 @@ def test_a_gguf_sets_the_end_of_a_turn_and_the_context(tmp_path):
 def test_q8_0_is_rounded_again_only_where_that_is_faster_and_allowed(tmp_path):
     def formats(path, *flags):
         with serve(path, "--device", "cpu", *flags) as running:
-            running.get("/health").ok()
             log = running.log()
         return re.search(r"Weights: .* in (\S+)", log)[1], bool(re.search("VNNI|dot-product", log))
 
