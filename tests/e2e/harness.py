@@ -91,7 +91,8 @@ class Server:
 
     @classmethod
     def real(cls, *flags):
-        return cls([BUILD / "troupe", "serve", model_folder(), "--port", "0", *map(str, flags)])
+        options = ["--device", "cpu", *map(str, flags)]  # Only there are answers bit-identical.
+        return cls([BUILD / "troupe", "serve", model_folder(), "--port", "0", *options])
 
     @classmethod
     def scripted(cls, folder=None, **settings):
