@@ -12,10 +12,14 @@ std::unique_ptr<Backend> load_backend(const std::filesystem::path& path,
                                       const BackendOptions& options,
                                       const std::function<void()>& before_weights) {
   const ModelHeaders model = read_model_headers(path, options.rope_scaling);
+  // The GPU may turn out to be unusable while the weights load.
+  const std::function<void()> announce_weights = [&, is_first = true]() mutable {
+    if (std::exchange(is_first, false) && before_weights) before_weights();
+  };
   std::string why_no_gpu;
   try {
     if (options.device != DeviceChoice::cpu) {
-      return cuda::load_backend(model, options, before_weights);
+      return cuda::load_backend(model, options, announce_weights);
     }
   } catch (const cuda::Unusable& reason) {
     why_no_gpu = reason.what();
@@ -24,7 +28,7 @@ std::unique_ptr<Backend> load_backend(const std::filesystem::path& path,
     }
   }
   require_fit(model, options, cpu::free_memory_bytes());
-  if (before_weights) before_weights();
+  announce_weights();
   return std::make_unique<cpu::CpuBackend>(model.checkpoint, model.config, options, why_no_gpu);
 }
 

@@ -8,8 +8,8 @@
 
 namespace troupe::cuda {
 
-/// Throws Unusable, before it calls `before_weights`, when the CPU could serve instead; and
-/// std::runtime_error for what the user has to change.
+/// Throws Unusable when the CPU could serve instead, and std::runtime_error for what the user has
+/// to change.
 ///
 /// A program that is not linked to the back end gets the definition in absent.cpp.
 std::unique_ptr<Backend> load_backend(const ModelHeaders& model, const BackendOptions& options,

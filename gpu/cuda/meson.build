@@ -2,6 +2,7 @@
 cuda_sources = files(
   'blas.cpp', 'expert_mixer.cpp', 'multiplier.cpp', 'packing.cpp', 'products.cpp',
   'attention.cpp', 'attention_plan.cpp',
+  'buckets.cpp', 'budget.cpp', 'cuda_backend.cpp', 'load.cpp', 'operations.cpp',
   'device.cpp', 'memory.cpp', 'sampler.cpp', 'stream.cpp',
 )
 
@@ -9,7 +10,7 @@ cuda_sources = files(
 cuda_kernels = [
   'attention', 'kv_store',
   'conversions', 'experts', 'products',
-  'sampling',
+  'rows', 'sampling',
 ]
 
 # With a toolkit, the rest defines `cuda_deps`: for each of `cuda_targets`, the back end. It is

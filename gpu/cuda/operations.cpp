@@ -11,6 +11,10 @@ Values values_of(Activations values) {
           values.feeds != nullptr ? input_precision(*values.feeds) : Precision::f32};
 }
 
+Activation usual_activation(const Matrix& matrix) {
+  return is_gated(matrix) ? Activation::silu : Activation::none;
+}
+
 }  // namespace
 
 CudaOperations::Batch::Batch(CudaOperations& operations) : operations_(operations) {
@@ -102,7 +106,7 @@ void CudaOperations::normalize_add(Activations in, const Norm& norm, Activations
 }
 
 void CudaOperations::project(const Matrix& matrix, Activations in, Activations out) {
-  project_activated(matrix, Activation::none, in, out);
+  project_activated(matrix, usual_activation(matrix), in, out);
 }
 
 void CudaOperations::project_activated(const Matrix& matrix, Activation activation, Activations in,
@@ -117,7 +121,7 @@ void CudaOperations::project_some(const Matrix& matrix, Activations in, TokenMas
 }
 
 void CudaOperations::project_add(const Matrix& matrix, Activations in, Activations sum) {
-  products_.multiply(matrix, Activation::none, values_of(in), true, values_of(sum));
+  products_.multiply(matrix, usual_activation(matrix), values_of(in), true, values_of(sum));
   submit_unless_batched();
 }
 

@@ -90,6 +90,10 @@ Precision input_precision(const Matrix& matrix) {
   return segments_of(matrix).input_precision();
 }
 
+bool is_gated(const Matrix& matrix) {
+  return segments_of(matrix).is_gated;
+}
+
 Products::Products(Context& context, const ProductBounds& bounds)
     : context_(context),
       bounds_(bounds),

@@ -16,6 +16,8 @@ std::int64_t device_matrix_bytes(ElementType type, int rows, int columns, Quant 
 /// The precision in which a product with this matrix reads its input without converting it first.
 Precision input_precision(const Matrix& matrix);
 
+bool is_gated(const Matrix& matrix);
+
 /// Everything that reads a matrix, as `Operations` defines it. Only `load` allocates or waits; the
 /// rest add to the stream's batch. An input is F32, or in the matrix's `input_precision`.
 class Products {

@@ -26,10 +26,11 @@ emulated_cuda_dep = declare_dependency(link_whole: emulated_libs,
 # These know nothing of the emulation, and are also linked to the real back end.
 cuda_tests_lib = static_library('cuda-test-cases',
   'attention_plan_test.cpp', 'attention_test.cpp',
+  'backend_test.cpp', 'cuda_subjects.cpp', 'models.cpp',
   'experts_test.cpp', 'products_test.cpp',
   'sampler_test.cpp',
   dependencies: [test_dep, gpu_dep], override_options: test_options)
-cuda_tests_dep = declare_dependency(link_whole: [cuda_tests_lib],
+cuda_tests_dep = declare_dependency(link_whole: [cuda_tests_lib, operation_suite_lib],
   link_with: gpu_support_lib, dependencies: [test_dep, gpu_dep])
 
 # So are these, with nvcc's build of their kernels.
@@ -44,8 +45,15 @@ emulated_probes_lib = static_library('emulated-probes',
 
 subdir('emulation/tests')
 
-test('cuda', executable('cuda-tests', dependencies: [cuda_tests_dep, emulated_cuda_dep]),
+test('cuda', executable('cuda-tests', 'start_up_test.cpp',
+    dependencies: [cuda_tests_dep, emulated_cuda_dep], override_options: test_options),
   suite: 'cuda', timeout: 600)
+
+# It needs CAF, and so is sanitized only with --full.
+test('cuda-engine', executable('cuda-engine-tests', 'engine_test.cpp', 'models.cpp', '../actors/client.cpp',
+    link_with: gpu_support_lib, dependencies: [test_dep, actors_dep, emulated_cuda_dep],
+    override_options: test_options),
+  suite: ['cuda', 'heavy'], timeout: 600)
 
 executable('troupe-emulated', dependencies: [cli_dep, emulated_cuda_dep])
 
