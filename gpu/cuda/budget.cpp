@@ -16,6 +16,8 @@ namespace {
 
 // cuBLASLt loads a kernel when a shape first needs it, which may be long after the start.
 constexpr std::int64_t library_reserve_bytes = 128 << 20;
+// Scratch, kernels and graphs, which only loading measures. Advice from before that leaves room.
+constexpr std::int64_t unmeasured_bytes = 640 << 20;
 // The scheduler keeps a record of each page, and a tiny model could fill a card with them.
 constexpr std::int64_t most_default_pages = 1 << 20;
 
@@ -57,12 +59,12 @@ std::int64_t MemoryBudget::room_bytes() const {
 void MemoryBudget::require_fit(int step_tokens, int outputs) const {
   const std::int64_t needed = weight_bytes(options_.quant) + least_pool_bytes() +
                               activation_bytes(model_.config, step_tokens, outputs);
-  if (needed > room_bytes()) refuse(needed);
+  if (needed > room_bytes()) refuse(needed, unmeasured_bytes);
 }
 
 int MemoryBudget::pool_pages(std::int64_t free_bytes) const {
   const std::int64_t used = start_.free_bytes - free_bytes;
-  if (used + least_pool_bytes() > room_bytes()) refuse(used + least_pool_bytes());
+  if (used + least_pool_bytes() > room_bytes()) refuse(used + least_pool_bytes(), 0);
   if (options_.kv_cache_tokens > 0) return static_cast<int>(pages_for(options_.kv_cache_tokens));
   return static_cast<int>(std::min((room_bytes() - used) / page_bytes_ - 1, most_default_pages));
 }
@@ -94,14 +96,14 @@ std::string MemoryBudget::remedies(std::int64_t needed_bytes) const {
   return fmt::format("{}, or use --device cpu", fmt::join(ways, ", or "));
 }
 
-void MemoryBudget::refuse(std::int64_t needed_bytes) const {
+void MemoryBudget::refuse(std::int64_t needed_bytes, std::int64_t margin_bytes) const {
   fail_file(
       model_.checkpoint.path(),
       fmt::format("the model needs at least {} of GPU memory and may take {}: {} of {} is "
                   "free, and --gpu-memory-utilization is {}; {}",
                   format_bytes(needed_bytes), format_bytes(std::max<std::int64_t>(room_bytes(), 0)),
                   format_bytes(start_.free_bytes), format_bytes(start_.total_bytes),
-                  options_.gpu_memory_utilization, remedies(needed_bytes)));
+                  options_.gpu_memory_utilization, remedies(needed_bytes + margin_bytes)));
 }
 
 std::runtime_error MemoryBudget::overflow_error() const {

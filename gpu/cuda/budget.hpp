@@ -31,7 +31,7 @@ class MemoryBudget {
   std::int64_t least_pool_bytes() const;
   std::int64_t room_bytes() const;
   std::string remedies(std::int64_t needed_bytes) const;
-  [[noreturn]] void refuse(std::int64_t needed_bytes) const;
+  [[noreturn]] void refuse(std::int64_t needed_bytes, std::int64_t margin_bytes) const;
 
   const ModelHeaders& model_;
   BackendOptions options_;

@@ -81,17 +81,17 @@ TEST_CASE("too little memory is an error with both sizes and a remedy that works
     REQUIRE(std::regex_search(message, match, std::regex(flag + " to ([0-9.]+)")));
     return std::stod(match[1]);
   };
-  const ScopedSettings scope({.total_bytes = 400 * mib});
+  const ScopedSettings scope({.total_bytes = 2000 * mib});
   const std::string low = error({.gpu_memory_utilization = 0.01});
-  CHECK_THAT(low, Contains("needs at least") && Contains("419 MB of 419 MB is free"));
+  CHECK_THAT(low, Contains("needs at least") && Contains("2.1 GB of 2.1 GB is free"));
   CHECK(error({.gpu_memory_utilization = number_after("utilization", low)}) == "no error");
 
   const std::string large = error({.kv_cache_tokens = 50'000'000, .gpu_memory_utilization = 0.4});
   const auto tokens = static_cast<int>(number_after("--kv-cache-tokens", large));
   CHECK(error({.kv_cache_tokens = tokens, .gpu_memory_utilization = 0.4}) == "no error");
 
-  emulation::reset({.total_bytes = 400 * mib, .foreign_bytes = 390 * mib});
-  CHECK_THAT(error({}), Contains("10 MB of 419 MB is free") && Contains("stop other programs"));
+  emulation::reset({.total_bytes = 2000 * mib, .foreign_bytes = 1990 * mib});
+  CHECK_THAT(error({}), Contains("10 MB of 2.1 GB is free") && Contains("stop other programs"));
 }
 
 TEST_CASE("a step allocates nothing, waits for no stream, and brings back only its results") {

@@ -48,7 +48,7 @@ def test_without_a_gpu_it_takes_the_cpu_and_says_why():
     ("command", "parts"),
     [
         (serve("--device", "cuda", absent="driver"), ["--device cuda", "no NVIDIA driver"]),
-        (serve(memory=380_000_000), ["380 MB of 380 MB is free", "use --quant q8"]),
+        (serve(memory=380_000_000), ["needs at least", "380 MB of 380 MB is free", "--device cpu"]),
     ],
 )
 def test_a_gpu_that_cannot_serve_is_one_clear_line(command, parts):

@@ -92,6 +92,7 @@ void TinyModel::save(int shards) const {
 }
 
 std::unique_ptr<cpu::CpuBackend> TinyModel::load(BackendOptions options) const {
+  options.device = DeviceChoice::cpu;
   if (options.kv_cache_tokens == 0) options.kv_cache_tokens = 2048;
   if (options.max_model_len == 0) options.max_model_len = max_model_len;
   std::unique_ptr<Backend> backend = load_backend(folder.path(), options);
