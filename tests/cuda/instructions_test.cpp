@@ -213,7 +213,7 @@ TEST_CASE("atomics see every thread of a grid once", "[instructions]") {
   CHECK(totals.smallest == 1 - threads);
   CHECK(totals.winners == 1);
   CHECK(totals.bits == 0xffffff);
-  CHECK(totals.halves == threads / 2);
+  CHECK(totals.halves == 0.5f * threads);
 }
 
 }  // namespace
