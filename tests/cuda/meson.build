@@ -43,6 +43,13 @@ emulated_probes_lib = static_library('emulated-probes',
   cpp_args: emulated_kernel_args, dependencies: emulation_dep,
   override_options: ['optimization=1'])
 
+if cuda_deps != {}
+  real_instruction_tests_dep = declare_dependency(dependencies: instruction_tests_dep,
+    sources: custom_target('instruction_probes.all', input: 'instruction_probes.cu',
+      output: ['instruction_probes.all.o', 'instruction_probes.all.ptxas'],
+      depfile: 'instruction_probes.all.d', command: [nvcc_command, cuda_targets['all']])[0])
+endif
+
 subdir('emulation/tests')
 
 test('cuda', executable('cuda-tests', 'start_up_test.cpp',

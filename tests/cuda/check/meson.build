@@ -19,7 +19,8 @@ read_object = custom_target('read.all', input: 'read.cu', output: ['read.all.o',
   depfile: 'read.all.d', command: [nvcc_command, cuda_targets['all']])[0]
 alias_target('cuda-programs',
   executable('troupe-gpu', dependencies: [cli_dep, cuda_deps['all']], build_by_default: false),
-  executable('cuda-tests-gpu', dependencies: [cuda_tests_dep, cuda_deps['all']],
+  executable('cuda-tests-gpu',
+    dependencies: [cuda_tests_dep, real_instruction_tests_dep, cuda_deps['all']],
     build_by_default: false),
   executable('gpu-check-gpu', read_object, dependencies: [gpu_check_dep, cuda_deps['all']],
     build_by_default: false))
