@@ -29,7 +29,9 @@ __device__ __forceinline__ int row_slot(int token, int row) {
 
 /// As many as the registers hold. For one octet, a warp has 4 to 9 KB of weights in flight.
 template <class T, int Octets>
-constexpr int step_units = Octets == 1 && T::is_quantized ? 4 : 2;
+constexpr int step_units = Octets == 1 && T::is_quantized                    ? 4
+                           : Octets == 4 && T::has_offset && T::factors == 0 ? 1
+                                                                             : 2;
 constexpr int f32_step_columns = 16;
 
 /// What one warp does.
@@ -103,19 +105,20 @@ __device__ __forceinline__ Unit load_weights(const ProductArgs& args, const Stri
   }
 }
 
-/// The four pairs that meet this lane's weights in the group that begins at `column`.
+/// The four pairs that meet this lane's weights in the group that begins at `column`. With
+/// __ldg, they could be loaded after the step's barrier.
 template <class T>
 __device__ __forceinline__ void load_inputs(const std::uint16_t* token, int width, int column,
                                             std::uint32_t (&pairs)[4]) {
   column += quartet_column<T>(lane_index(), 0);
   const std::uint16_t* own = token + column;
   if constexpr (T::has_halves) {
-    spread_words(__ldg(reinterpret_cast<const uint2*>(own)), pairs);
-    spread_words(__ldg(reinterpret_cast<const uint2*>(own + 16)), pairs + 2);
+    spread_words(*reinterpret_cast<const uint2*>(own), pairs);
+    spread_words(*reinterpret_cast<const uint2*>(own + 16), pairs + 2);
   } else {
     pairs[0] = pairs[1] = pairs[2] = pairs[3] = 0;
     if (T::factors > 0 || column < width) {
-      spread_words(__ldg(reinterpret_cast<const uint4*>(own)), pairs);
+      spread_words(*reinterpret_cast<const uint4*>(own), pairs);
     }
   }
 }
@@ -229,11 +232,13 @@ __device__ __forceinline__ void multiply_strip(const ProductArgs& args, const St
        first += args.splits * units) {
     StepData<units, Octets> step{};
     load_step<T>(args, job, tokens, first, step);
-    // Without this, the assembler delays half of the loads to save registers, and the warp waits
+    // Without this, the assembler delays most of the loads to save registers, and the warp waits
     // for memory several times in a step.
     __syncwarp();
 #pragma unroll
     for (int group = 0; group < 2 * units; ++group) {
+      // The branches also keep the assembler from decoding so far ahead that registers spill.
+      if (group % 2 == 0 && first + group / 2 >= count_units(args.in.width)) break;
       const Unit(&weights)[2] = step.weights[group / 2];
       const GroupOperand tiles[2] = {decode_group<T>(weights[0], step.shared[0], group % 2),
                                      decode_group<T>(weights[1], step.shared[1], group % 2)};
@@ -306,9 +311,11 @@ __device__ __forceinline__ void write_strip(const ProductArgs& args, const Strip
   }
 }
 
+template <int Octets>
+constexpr int resident_threads = resident_warps<Octets> * warp_lanes;
+
 template <WeightFormat Format, int Octets>
-__global__ void __launch_bounds__(warp_lanes* resident_warps<Octets>, 1)
-    multiply_few(ProductArgs args) {
+__global__ void __launch_bounds__(resident_threads<Octets>, 1) multiply_few(ProductArgs args) {
   const StripJob job = find_job<Octets>(args);
   if (job.count == 0 || job.weights.values == nullptr) return;
   float sums[Octets][2][4] = {};
