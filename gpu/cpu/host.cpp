@@ -34,6 +34,35 @@ std::optional<std::int64_t> read_named(const fs::path& path, std::string_view na
   return std::nullopt;
 }
 
+bool lists(const std::string& names, const std::string& name) {
+  return ("," + names + ",").find("," + name + ",") != std::string::npos;
+}
+
+/// A folder that shows a group, and the groups under it.
+struct CgroupMount {
+  fs::path folder;
+  fs::path group = "/";
+};
+
+/// Where `group` can be seen. The controller is empty for cgroup v2, which has one tree for all.
+CgroupMount find_mount(const fs::path& root, const std::string& controller, const fs::path& group) {
+  std::ifstream file(root / "proc/self/mountinfo");
+  for (std::string line; std::getline(file, line);) {
+    std::istringstream fields(line);
+    std::string skipped, top, folder, type, options;
+    fields >> skipped >> skipped >> skipped >> top >> folder;
+    while (fields >> skipped && skipped != "-") {
+    }
+    fields >> type >> skipped >> options;
+    const bool is_tree =
+        controller.empty() ? type == "cgroup2" : type == "cgroup" && lists(options, controller);
+    if (is_tree && !group.lexically_relative(top).string().starts_with("..")) {
+      return {root / fs::path(folder).relative_path(), top};
+    }
+  }
+  return {root / "sys/fs/cgroup" / controller};
+}
+
 /// This process's groups and their ancestors, any of which may set a limit.
 std::vector<fs::path> cgroup_folders(const fs::path& root, const std::string& controller) {
   std::vector<fs::path> folders;
@@ -43,11 +72,10 @@ std::vector<fs::path> cgroup_folders(const fs::path& root, const std::string& co
     std::string id, controllers, group;
     std::getline(std::getline(std::getline(fields, id, ':'), controllers, ':'), group);
     const bool unified = controllers.empty();
-    if (!unified && ("," + controllers + ",").find("," + controller + ",") == std::string::npos) {
-      continue;
-    }
-    folders.push_back(root / "sys/fs/cgroup" / (unified ? "" : controller));
-    for (const fs::path& part : fs::path(group).relative_path()) {
+    if (!unified && !lists(controllers, controller)) continue;
+    const CgroupMount mount = find_mount(root, unified ? "" : controller, group);
+    folders.push_back(mount.folder);
+    for (const fs::path& part : fs::path(group).lexically_relative(mount.group)) {
       folders.push_back(folders.back() / part);
     }
   }
@@ -64,8 +92,8 @@ std::int64_t affinity_cores() {
 
 }  // namespace
 
-int usable_cores(const fs::path& root) {
-  std::int64_t cores = affinity_cores();
+std::optional<std::int64_t> quota_cores(const fs::path& root) {
+  std::optional<std::int64_t> least;
   for (const fs::path& folder : cgroup_folders(root, "cpu")) {
     auto quota = read_limit(folder / "cpu.max");
     auto period = read_limit(folder / "cpu.max", 1);
@@ -73,9 +101,16 @@ int usable_cores(const fs::path& root) {
       quota = read_limit(folder / "cpu.cfs_quota_us");
       period = read_limit(folder / "cpu.cfs_period_us");
     }
-    if (quota && period) cores = std::min(cores, (*quota - 1) / *period + 1);
+    if (!quota || !period) continue;
+    const std::int64_t cores = (*quota - 1) / *period + 1;
+    least = std::min(cores, least.value_or(cores));
   }
-  return static_cast<int>(cores);
+  return least;
+}
+
+int usable_cores(const fs::path& root) {
+  const std::int64_t cores = affinity_cores();
+  return static_cast<int>(std::min(cores, quota_cores(root).value_or(cores)));
 }
 
 std::int64_t free_memory_bytes(const fs::path& root) {

@@ -88,6 +88,42 @@ TEST_CASE("a container's limits bound the cores and the memory") {
   CHECK(cpu::free_memory_bytes(root.path()) == 4000);
 }
 
+TEST_CASE("the lowest CPU quota of nested groups counts, rounded up") {
+  const auto [outer, inner, expected] = GENERATE(table<const char*, const char*, int>({
+      {"max 100000", "max 100000", 0},
+      {"max 100000", "400000 100000", 4},
+      {"250000 100000", "800000 100000", 3},
+      {"800000 100000", "100001 20000", 6},
+      {"1000 100000", "max 100000", 1},
+      {"nonsense", "500000 0", 0},
+  }));
+  const TempFolder root;
+  CHECK(!cpu::quota_cores(root.path()));
+  root.write("proc/self/cgroup", "0::/pod/box\n");
+  root.write("sys/fs/cgroup/pod/cpu.max", outer);
+  root.write("sys/fs/cgroup/pod/box/cpu.max", inner);
+  CHECK(cpu::quota_cores(root.path()).value_or(0) == expected);
+}
+
+TEST_CASE("a group is found wherever its tree is mounted") {
+  const TempFolder root;
+  root.write("proc/self/mountinfo",
+             "30 1 0:1 / /sys/fs/cgroup/cpuset ro - cgroup cgroup rw,cpuset\n"
+             "31 1 0:2 /docker/2 /other ro - cgroup cgroup rw,cpuacct,cpu\n"
+             "32 1 0:2 /docker/1 /cgroup/cpuacct,cpu ro master:9 - cgroup cgroup rw,cpuacct,cpu\n"
+             "33 1 0:3 / /mnt/tree rw shared:4 - cgroup2 cgroup2 rw\n");
+  SECTION("cgroup v1, below a container's own group") {
+    root.write("proc/self/cgroup", "4:cpuacct,cpu:/docker/1/service\n");
+    root.write("cgroup/cpuacct,cpu/service/cpu.cfs_period_us", "100000\n");
+    root.write("cgroup/cpuacct,cpu/service/cpu.cfs_quota_us", "450000\n");
+  }
+  SECTION("cgroup v2, at the top of its namespace") {
+    root.write("proc/self/cgroup", "0::/\n");
+    root.write("mnt/tree/cpu.max", "450000 100000\n");
+  }
+  CHECK(cpu::quota_cores(root.path()) == 5);
+}
+
 TEST_CASE("only the KV pages in use take memory") {
   const TinyModel model("llama");
   model.save();
