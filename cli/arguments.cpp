@@ -49,6 +49,8 @@ void add_memory_flags(CLI::App& app, BackendOptions& backend) {
   app.add_option("--rope-scaling", backend.rope_scaling,
                  R"(Replace the model's RoPE scaling: '{"rope_type": "yarn", "factor": 4}')")
       ->type_name("JSON");
+  add_choice(app, "--kv-type", backend.kv_type, {{"f16", KvType::f16}, {"q8", KvType::q8}},
+             "How keys and values are kept; q8 takes about half the memory, on the CPU only");
   add_number(app, "--kv-cache-tokens", backend.kv_cache_tokens, 1, many,
              "Tokens that the KV cache holds (default: from the context and the free memory)");
 }

@@ -72,7 +72,7 @@ std::string find_obstacle(const ModelHeaders& model, const BackendOptions& optio
   const Capacity capacity = choose_capacity(model.config, options, room, warnings);
   const std::int64_t pool_tokens = std::int64_t{capacity.page_count} * capacity.page_tokens;
   if (pool_tokens >= capacity.max_positions) return "";
-  const std::int64_t most_tokens = room / kv_bytes_per_token(model.config);
+  const std::int64_t most_tokens = room / kv_bytes_per_token(model.config, options.kv_type);
   if (most_tokens >= capacity.max_positions) {
     return fmt::format("the KV cache would hold {} tokens; use --kv-cache-tokens {}", pool_tokens,
                        capacity.max_positions);
@@ -87,7 +87,8 @@ json::Value describe_model(const ModelHeaders& model, const InspectOptions& opti
   const ModelConfig& config = model.config;
   const Footprint footprint = measure_footprint(model, options.backend.quant);
   const int length = choose_max_positions(config, options.backend);
-  const std::int64_t kv_bytes = length * kv_bytes_per_token(config);
+  const std::int64_t token_bytes = kv_bytes_per_token(config, options.backend.kv_type);
+  const std::int64_t kv_bytes = length * token_bytes;
   const std::int64_t free_bytes = cpu::free_memory_bytes();
   const std::string obstacle = find_obstacle(model, options.backend, footprint, free_bytes);
   return json::Object{
@@ -107,7 +108,7 @@ json::Value describe_model(const ModelHeaders& model, const InspectOptions& opti
       {"max_model_len", length},
       {"files", describe_files(model.checkpoint, footprint)},
       {"memory", json::Object{{"weight_bytes", footprint.weight_bytes},
-                              {"kv_bytes_per_token", kv_bytes_per_token(config)},
+                              {"kv_bytes_per_token", token_bytes},
                               {"kv_bytes", kv_bytes},
                               {"working_bytes", footprint.working_bytes},
                               {"total_bytes", footprint.bytes() + kv_bytes},

@@ -22,9 +22,11 @@ std::int64_t default_tokens(int max_positions, std::int64_t token_bytes, std::in
 
 }  // namespace
 
-std::int64_t kv_bytes_per_token(const ModelConfig& config) {
-  constexpr std::int64_t key_and_value_bytes = 2 * sizeof(std::uint16_t);
-  return key_and_value_bytes * config.layer_count * config.heads.kv_width();
+std::int64_t kv_bytes_per_token(const ModelConfig& config, KvType type) {
+  const std::int64_t dim = config.heads.head_dim;
+  constexpr std::int64_t scale_bytes = sizeof(float);
+  const std::int64_t head_bytes = type == KvType::q8 ? dim + scale_bytes : 2 * dim;
+  return 2 * head_bytes * config.layer_count * config.heads.kv_heads;
 }
 
 int choose_max_positions(const ModelConfig& config, const BackendOptions& options) {
@@ -40,7 +42,7 @@ int choose_max_positions(const ModelConfig& config, const BackendOptions& option
 Capacity choose_capacity(const ModelConfig& config, const BackendOptions& options,
                          std::int64_t free_bytes, std::vector<std::string>& warnings) {
   const int max_positions = choose_max_positions(config, options);
-  const std::int64_t token_bytes = kv_bytes_per_token(config);
+  const std::int64_t token_bytes = kv_bytes_per_token(config, options.kv_type);
   std::int64_t tokens = options.kv_cache_tokens;
   if (tokens > free_bytes / token_bytes) {
     throw std::runtime_error(fmt::format(

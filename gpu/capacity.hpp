@@ -12,7 +12,7 @@ namespace troupe {
 inline constexpr int max_step_tokens = 1024;
 inline constexpr std::int64_t min_pool_tokens = 256;
 
-std::int64_t kv_bytes_per_token(const ModelConfig& config);
+std::int64_t kv_bytes_per_token(const ModelConfig& config, KvType type = KvType::f16);
 
 /// The context length. Throws std::runtime_error when the option is above the model's own.
 int choose_max_positions(const ModelConfig& config, const BackendOptions& options);

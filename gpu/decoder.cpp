@@ -39,12 +39,13 @@ void check_step(std::span<const ForwardRow> rows, const Capacity& capacity) {
 }
 
 Decoder::Decoder(ModelConfig config, const Weights& weights, Operations& operations,
-                 const Capacity& capacity, int logit_outputs)
+                 const Capacity& capacity, int logit_outputs, KvType kv_type)
     : config_(std::move(config)),
       weights_(weights),
       operations_(operations),
       capacity_(capacity),
-      logit_outputs_(logit_outputs) {
+      logit_outputs_(logit_outputs),
+      kv_type_(kv_type) {
   resize_cache(capacity.page_count);
   const std::size_t tokens = std::max(capacity.max_step_tokens, logit_outputs);
   hidden_ = operations.allocate(tokens * config_.width);
@@ -58,7 +59,7 @@ Decoder::Decoder(ModelConfig config, const Weights& weights, Operations& operati
 
 void Decoder::resize_cache(int page_count) {
   cache_.reset();
-  cache_ = operations_.make_cache({config_.layer_count, config_.heads, page_count});
+  cache_ = operations_.make_cache({config_.layer_count, config_.heads, page_count, kv_type_});
   capacity_.page_count = page_count;
 }
 

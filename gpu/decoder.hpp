@@ -22,7 +22,8 @@ class Decoder {
 
   /// `weights` were loaded by `operations`, and both outlive the decoder.
   Decoder(ModelConfig config, const Weights& weights, Operations& operations,
-          const Capacity& capacity, int logit_outputs = max_logit_outputs);
+          const Capacity& capacity, int logit_outputs = max_logit_outputs,
+          KvType kv_type = KvType::f16);
 
   /// As `Backend::forward`. It checks the step before any change.
   void forward(std::span<const ForwardRow> rows);
@@ -57,6 +58,7 @@ class Decoder {
   Operations& operations_;
   Capacity capacity_;
   int logit_outputs_;
+  KvType kv_type_;
   std::unique_ptr<KvCache> cache_;
   Buffer hidden_;
   Buffer normed_;

@@ -58,14 +58,14 @@ void require_fit(const ModelHeaders& model, const BackendOptions& options,
                  std::int64_t free_bytes) {
   choose_max_positions(model.config, options);
   const std::int64_t bytes = measure_footprint(model, options.quant).bytes();
-  const std::int64_t least_kv_bytes = min_pool_tokens * kv_bytes_per_token(model.config);
+  const std::int64_t token_bytes = kv_bytes_per_token(model.config, options.kv_type);
+  const std::int64_t least_kv_bytes = min_pool_tokens * token_bytes;
   if (bytes + least_kv_bytes > free_bytes) {
     // The remedy leaves room for the context that was asked for. A default pool takes only half.
     const std::int64_t asked_tokens = options.kv_cache_tokens > 0
                                           ? options.kv_cache_tokens
                                           : 2 * std::int64_t{options.max_model_len};
-    const std::int64_t kv_bytes =
-        std::max(least_kv_bytes, asked_tokens * kv_bytes_per_token(model.config));
+    const std::int64_t kv_bytes = std::max(least_kv_bytes, asked_tokens * token_bytes);
     fail_file(model.checkpoint.path(),
               fmt::format("the model needs at least {} of memory, and {} is free; {}",
                           format_bytes(bytes + least_kv_bytes), format_bytes(free_bytes),

@@ -1,6 +1,8 @@
 #include "gpu/cpu/attention.hpp"
 
 #include <algorithm>
+#include <limits>
+#include <numbers>
 
 #include "gpu/cpu/memory.hpp"
 
@@ -28,6 +30,7 @@ void Attention::run(Activations qkv, std::span<const TokenRun> runs, const Paged
                     int layer, const AttentionRule& rule, Activations out) {
   const Call call{qkv, cache, layer, rule, out};
   make_groups(runs, call);
+  for (Scratch& scratch : scratch_) scratch.query_group = -1;
   if (is_worth_splitting(call)) {
     run_split(call);
   } else {
@@ -62,7 +65,7 @@ bool Attention::is_worth_splitting(const Call& call) const {
   std::int64_t floats = 0;
   bool has_long_group = false;
   for (const Group& group : groups_) {
-    floats += std::int64_t{group.rows} * group.tile_count * call.partial_size();
+    floats += std::int64_t{group.rows} * group.tile_count * call.total_size();
     has_long_group |= group.tile_count > 1;
   }
   return pool_.size() > 1 && std::ssize(groups_) < groups_per_thread * pool_.size() &&
@@ -73,102 +76,112 @@ void Attention::run_whole(const Call& call) {
   pool_.run(static_cast<int>(groups_.size()), [&](int index, int thread) {
     const Group& group = groups_[index];
     Scratch& scratch = scratch_[thread];
-    scratch.partials.resize(static_cast<std::size_t>(group.rows) * call.partial_size());
-    read_queries(call, group, scratch);
-    for (int tile = group.first_tile; tile < group.first_tile + group.tile_count; ++tile) {
-      attend_tile(call, group, tile, scratch, scratch.partials.data());
-      merge_tile(call, group, tile, scratch.partials.data(), scratch);
+    float* totals =
+        scratch.totals.reserve(static_cast<std::size_t>(group.rows) * call.total_size());
+    clear_totals(call, group.rows, totals);
+    for (int tile = group.first_tile; tile < group.end_tile(); ++tile) {
+      attend_tile(call, index, tile, scratch, totals);
     }
-    write_results(call, group, scratch);
+    write_results(call, group, totals);
   });
 }
 
 /// For a few long sequences: each tile is a piece of its own, and a second pass merges them.
 void Attention::run_split(const Call& call) {
-  std::vector<int> first_pieces = {0};
-  std::vector<int> first_floats = {0};
+  const int size = call.total_size();
+  first_pieces_.assign(1, 0);
+  first_floats_.assign(1, 0);
   for (const Group& group : groups_) {
-    first_pieces.push_back(first_pieces.back() + group.tile_count);
-    first_floats.push_back(first_floats.back() +
-                           group.tile_count * group.rows * call.partial_size());
+    first_pieces_.push_back(first_pieces_.back() + group.tile_count);
+    first_floats_.push_back(first_floats_.back() + group.tile_count * group.rows * size);
   }
-  split_partials_.resize(first_floats.back());
-  const auto partials = [&](std::ptrdiff_t index, int tile) {
-    return &split_partials_[first_floats[index] + tile * groups_[index].rows * call.partial_size()];
+  float* const all_totals = split_totals_.reserve(first_floats_.back());
+  const auto totals_of = [&](int index, int tile) {
+    const Group& group = groups_[index];
+    return all_totals + first_floats_[index] + (tile - group.first_tile) * group.rows * size;
   };
 
-  pool_.run(first_pieces.back(), [&](int piece, int thread) {
-    const auto index = std::ranges::upper_bound(first_pieces, piece) - first_pieces.begin() - 1;
-    const int tile = piece - first_pieces[index];
-    read_queries(call, groups_[index], scratch_[thread]);
-    attend_tile(call, groups_[index], groups_[index].first_tile + tile, scratch_[thread],
-                partials(index, tile));
+  pool_.run(first_pieces_.back(), [&](int piece, int thread) {
+    const auto after = std::ranges::upper_bound(first_pieces_, piece);
+    const auto index = static_cast<int>(after - first_pieces_.begin() - 1);
+    const int tile = groups_[index].first_tile + piece - first_pieces_[index];
+    clear_totals(call, groups_[index].rows, totals_of(index, tile));
+    attend_tile(call, index, tile, scratch_[thread], totals_of(index, tile));
   });
-  pool_.run(static_cast<int>(groups_.size()), [&](int index, int thread) {
-    for (int tile = 0; tile < groups_[index].tile_count; ++tile) {
-      merge_tile(call, groups_[index], groups_[index].first_tile + tile, partials(index, tile),
-                 scratch_[thread]);
+  pool_.run(static_cast<int>(groups_.size()), [&](int index, int) {
+    const Group& group = groups_[index];
+    const int group_size = call.cache.heads().group_size();
+    float* totals = totals_of(index, group.first_tile);
+    for (int tile = group.first_tile + 1; tile < group.end_tile(); ++tile) {
+      const int first = first_row_in_tile(group.tokens, tile, group_size);
+      const int end = end_row_in_tile(group.tokens, tile, group_size, call.rule.window);
+      kernels_.attention.merge(totals_of(index, tile) + first * size, end - first,
+                               call.cache.padded_dim(), totals + first * size);
     }
-    write_results(call, groups_[index], scratch_[thread]);
+    write_results(call, group, totals);
   });
 }
 
-void Attention::read_queries(const Call& call, const Group& group, Scratch& scratch) const {
+float* Attention::Totals::reserve(std::size_t floats) {
+  constexpr std::size_t line_floats = 16;
+  memory_.resize(std::max(memory_.size(), floats + line_floats));
+  const std::size_t start = reinterpret_cast<std::uintptr_t>(memory_.data()) / sizeof(float);
+  return memory_.data() + (round_up(start, line_floats) - start);
+}
+
+void Attention::clear_totals(const Call& call, int rows, float* totals) {
+  std::fill_n(totals, rows * call.total_size(), 0.0F);
+  for (int row = 0; row < rows; ++row) {
+    totals[row * call.total_size() + call.cache.padded_dim()] =
+        -std::numeric_limits<float>::infinity();
+  }
+}
+
+void Attention::read_queries(const Call& call, int index, Scratch& scratch) const {
+  const Group& group = groups_[index];
   const HeadShape& heads = call.cache.heads();
   const int width = heads.group_size() * heads.head_dim;
-  const float scale = call.rule.score_scale;
+  const float scale = call.rule.score_scale * std::numbers::log2e_v<float>;
+  scratch.query_group = index;
   scratch.queries.resize(static_cast<std::size_t>(group.tokens.count) * width);
+  scratch.key_counts.resize(group.rows);
+  scratch.skip_counts.resize(group.rows);
   for (int i = 0; i < group.tokens.count; ++i) {
     kernels_.rows.scale(call.qkv.token(group.tokens.first_token + i) + group.kv_head * width, scale,
                         width, scratch.queries.data() + i * width);
   }
 }
 
-void Attention::attend_tile(const Call& call, const Group& group, int tile, Scratch& scratch,
-                            float* partials) const {
+void Attention::attend_tile(const Call& call, int index, int tile, Scratch& scratch,
+                            float* totals) const {
+  if (scratch.query_group != index) read_queries(call, index, scratch);
+  const Group& group = groups_[index];
   const HeadShape& heads = call.cache.heads();
+  const int group_size = heads.group_size();
   const TokenRun& tokens = group.tokens;
-  scratch.key_counts.clear();
-  scratch.skip_counts.clear();
   for (int i = 0; i < tokens.count; ++i) {
     const int keys = tokens.first_position + i + 1 - tile * tile_positions;
-    scratch.key_counts.resize(scratch.key_counts.size() + heads.group_size(),
-                              std::min(keys, tile_positions));
     const int skipped = call.rule.first_seen(tokens.first_position + i) - tile * tile_positions;
-    scratch.skip_counts.resize(scratch.key_counts.size(), std::max(skipped, 0));
+    std::fill_n(&scratch.key_counts[i * group_size], group_size, std::min(keys, tile_positions));
+    std::fill_n(&scratch.skip_counts[i * group_size], group_size, std::max(skipped, 0));
   }
-  const int first = first_row_in_tile(tokens, tile, heads.group_size());
-  const int end = end_row_in_tile(tokens, tile, heads.group_size(), call.rule.window);
+  const bool is_last = tile + 1 == group.end_tile();
+  const Group& next = is_last && index + 1 < std::ssize(groups_) ? groups_[index + 1] : group;
+  const KvTile blocks =
+      call.cache.tile(call.layer, {tokens, group.kv_head, tile},
+                      {next.tokens, next.kv_head, is_last ? next.first_tile : tile + 1});
+  const int first = first_row_in_tile(tokens, tile, group_size);
+  const int end = end_row_in_tile(tokens, tile, group_size, call.rule.window);
   kernels_.attention.attend_tile(
-      call.cache.tile(tokens.pages, tokens.first_position + tokens.count, call.layer, group.kv_head,
-                      tile),
-      scratch.queries.data() + first * heads.head_dim, scratch.key_counts.data() + first,
-      scratch.skip_counts.data() + first, end - first, partials + first * call.partial_size());
+      blocks, scratch.queries.data() + first * heads.head_dim, scratch.key_counts.data() + first,
+      scratch.skip_counts.data() + first, end - first, totals + first * call.total_size());
 }
 
-void Attention::merge_tile(const Call& call, const Group& group, int tile, const float* partials,
-                           Scratch& scratch) const {
-  const int size = call.partial_size();
-  const int group_size = call.cache.heads().group_size();
-  const int window = call.rule.window;
-  const int first = first_row_in_tile(group.tokens, tile, group_size);
-  const int end = end_row_in_tile(group.tokens, tile, group_size, window);
-  // The rows from this one on have no total yet.
-  const int fresh =
-      tile == group.first_tile ? 0 : end_row_in_tile(group.tokens, tile - 1, group_size, window);
-  scratch.totals.resize(static_cast<std::size_t>(group.rows) * size);
-  for (int row = first; row < fresh; ++row) {
-    kernels_.attention.merge(partials + row * size, call.cache.padded_dim(),
-                             scratch.totals.data() + row * size);
-  }
-  std::copy(partials + fresh * size, partials + end * size, scratch.totals.data() + fresh * size);
-}
-
-void Attention::write_results(const Call& call, const Group& group, const Scratch& scratch) const {
+void Attention::write_results(const Call& call, const Group& group, const float* totals) const {
   const HeadShape& heads = call.cache.heads();
   const int group_size = heads.group_size();
   for (int row = 0; row < group.rows; ++row) {
-    const float* total = scratch.totals.data() + row * call.partial_size();
+    const float* total = totals + row * call.total_size();
     const int head = group.kv_head * group_size + row % group_size;
     float* out = call.out.token(group.first_output + row / group_size) + head * heads.head_dim;
     kernels_.rows.scale(total, 1 / total[call.cache.padded_dim() + 1], heads.head_dim, out);

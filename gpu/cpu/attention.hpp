@@ -27,14 +27,25 @@ class Attention {
     int rows = 0;
     int first_tile = 0;  // Those before it are outside every row's window.
     int tile_count = 0;
+
+    int end_tile() const { return first_tile + tile_count; }
+  };
+
+  /// Rows of `total_size` floats that begin on a cache line.
+  class Totals {
+   public:
+    float* reserve(std::size_t floats);
+
+   private:
+    std::vector<float> memory_;
   };
 
   struct alignas(128) Scratch {
+    int query_group = -1;  // Whose queries it holds.
     std::vector<float> queries;
     std::vector<int> key_counts;
     std::vector<int> skip_counts;
-    std::vector<float> partials;
-    std::vector<float> totals;
+    Totals totals;
   };
 
   struct Call {
@@ -44,7 +55,7 @@ class Attention {
     AttentionRule rule;
     Activations out;
 
-    int partial_size() const { return cache.padded_dim() + partial_extra; }
+    int total_size() const { return cache.padded_dim() + total_extra; }
   };
 
   void make_groups(std::span<const TokenRun> runs, const Call& call);
@@ -52,18 +63,18 @@ class Attention {
   void run_whole(const Call& call);
   void run_split(const Call& call);
 
-  void read_queries(const Call& call, const Group& group, Scratch& scratch) const;
-  void attend_tile(const Call& call, const Group& group, int tile, Scratch& scratch,
-                   float* partials) const;
-  void merge_tile(const Call& call, const Group& group, int tile, const float* partials,
-                  Scratch& scratch) const;
-  void write_results(const Call& call, const Group& group, const Scratch& scratch) const;
+  static void clear_totals(const Call& call, int rows, float* totals);
+  void read_queries(const Call& call, int index, Scratch& scratch) const;
+  void attend_tile(const Call& call, int index, int tile, Scratch& scratch, float* totals) const;
+  void write_results(const Call& call, const Group& group, const float* totals) const;
 
   const Kernels& kernels_;
   ThreadPool& pool_;
   std::vector<Scratch> scratch_;
   std::vector<Group> groups_;
-  std::vector<float> split_partials_;
+  Totals split_totals_;
+  std::vector<int> first_pieces_;
+  std::vector<int> first_floats_;
 };
 
 }  // namespace troupe::cpu

@@ -7,8 +7,8 @@ namespace troupe::cpu {
 
 std::unique_ptr<Operations> choose_operations(std::span<const Kernels* const> candidates,
                                               Quant quant, ThreadPool& pool,
-                                              std::vector<std::string>& warnings) {
-  Trial trial{.quant = quant};
+                                              std::vector<std::string>& warnings, KvType kv_type) {
+  Trial trial{.quant = quant, .kv_type = kv_type};
   trial.tokens = 15;  // Enough for every set to unpack weights, and to fill a tile.
   const auto expected = run_trial(*make_reference_operations(), trial);
   for (const Kernels* kernels : candidates) {

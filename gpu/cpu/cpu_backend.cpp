@@ -91,22 +91,24 @@ double measure_read_rate(std::span<const Matrix* const> matrices, ThreadPool& po
 
 CpuBackend::CpuBackend(const Checkpoint& checkpoint, const ModelConfig& config,
                        const BackendOptions& options, const std::string& why_no_gpu)
-    : report_{.why_no_gpu = why_no_gpu},
+    : report_{.kv_bytes_per_token = kv_bytes_per_token(config, options.kv_type),
+              .why_no_gpu = why_no_gpu},
       pool_(choose_threads(options)),
       quant_(choose_quant(checkpoint, config, options)),
-      operations_(choose_operations(candidates(options.kernels), quant_, pool_, report_.warnings)),
+      operations_(choose_operations(candidates(options.kernels), quant_, pool_, report_.warnings,
+                                    options.kv_type)),
       weights_(load_weights(checkpoint, config, quant_, *operations_)),
       capacity_(choose_capacity(config, options, free_memory_bytes(), report_.warnings)),
-      decoder_(config, weights_, *operations_, capacity_),
+      decoder_(config, weights_, *operations_, capacity_, Decoder::max_logit_outputs,
+               options.kv_type),
       job_logits_(pool_.size()) {
-  fill_report(config);
+  fill_report();
 }
 
-void CpuBackend::fill_report(const ModelConfig& config) {
+void CpuBackend::fill_report() {
   weights_.describe(report_);
   report_.device = fmt::format("CPU, {} thread{}", pool_.size(), pool_.size() == 1 ? "" : "s");
   report_.instruction_set = operations_->name();
-  report_.kv_bytes_per_token = kv_bytes_per_token(config);
   report_.read_bytes_per_second = measure_read_rate(weights_.step_matrices(), pool_);
 }
 

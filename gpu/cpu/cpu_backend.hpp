@@ -22,7 +22,7 @@ class CpuBackend final : public Backend {
   Decoder& decoder() { return decoder_; }
 
  private:
-  void fill_report(const ModelConfig& config);
+  void fill_report();
   /// Answers the jobs in `order`. With `wanted`, the head may skip all other tokens.
   void sample_group(std::span<const SampleJob> jobs, std::vector<int> order, TokenMask wanted,
                     std::span<SampleResult> results);

@@ -91,24 +91,30 @@ inline constexpr int tile_positions = tile_pages * panel_rows;
 /// Enough queries to repay fetching a tile, and few enough for their scores to stay in L1.
 inline constexpr int attention_rows = 48;
 
-/// A block is one page of one KV head, in F16: its keys as a panel [head_dim][16 positions], then
-/// its values as panels [padded_dim / 16][16 positions][16].
+/// A block is one page of one KV head: its keys as a panel [head_dim][16 positions], then its
+/// values as panels [padded_dim / 16][16 positions][16]. They are F16; or int8, followed by a float
+/// scale for each key and then one for each value. A short tile repeats its last block.
 struct KvTile {
-  const std::uint16_t* blocks[tile_pages + 1];  // The one after the last in use is only prefetched.
+  const std::byte* blocks[tile_pages];
+  const std::byte* next_blocks[tile_pages];  // Only prefetched.
   int head_dim;
   int padded_dim;
+  bool is_q8;
 };
 
-/// A partial result is `padded_dim` weighted values, then the largest score, then the weights' sum.
-inline constexpr int partial_extra = 2;
+/// A row's total is `padded_dim` weighted values, then the largest score, then the weights' sum,
+/// then padding that keeps vectors aligned. It starts as zeros, with a score of minus infinity.
+inline constexpr int total_extra = panel_rows;
 
 struct AttentionKernels {
-  /// `queries` is [rows][head_dim], already scaled. Row r sees the tile's first `key_counts[r]`
-  /// positions: at least one, and no fewer than the row before. Of those, a window gives the
-  /// first `skip_counts[r]` no weight; they must be fewer, and hold the sequence's own values.
+  /// Merges a tile into `totals`. `queries` is [rows][head_dim], scaled so that a weight is
+  /// 2^score. Row r sees the tile's first `key_counts[r]` positions: at least one, and no fewer
+  /// than the row before. Of those, a window gives the first `skip_counts[r]` no weight; they must
+  /// be fewer, and hold the sequence's own values.
   void (*attend_tile)(const KvTile& tile, const float* queries, const int* key_counts,
-                      const int* skip_counts, int rows, float* partials);
-  void (*merge)(const float* partial, int padded_dim, float* total);
+                      const int* skip_counts, int rows, float* totals);
+  /// With the totals of one tile alone, this gives what `attend_tile` would have.
+  void (*merge)(const float* partials, int rows, int padded_dim, float* totals);
 };
 
 /// Sources of 16-bit values need not be aligned.

@@ -20,6 +20,7 @@ std::unique_ptr<Operations> make_vector_operations(const Kernels& kernels, Threa
 /// Adds a warning for each that does not.
 std::unique_ptr<Operations> choose_operations(std::span<const Kernels* const> candidates,
                                               Quant quant, ThreadPool& pool,
-                                              std::vector<std::string>& warnings);
+                                              std::vector<std::string>& warnings,
+                                              KvType kv_type = KvType::f16);
 
 }  // namespace troupe::cpu

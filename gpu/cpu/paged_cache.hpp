@@ -24,17 +24,25 @@ class PagedCache final : public KvCache {
   void store(std::span<const PageId> pages, int position, int layer, int head, const float* key,
              const float* value);
 
-  /// The blocks of tile `index`, in a sequence of `length` positions.
-  KvTile tile(std::span<const PageId> pages, int length, int layer, int head, int index) const;
+  /// A tile of the positions up to the end of a run.
+  struct TilePlace {
+    const TokenRun& run;
+    int head;
+    int index;
+  };
+
+  /// `next` is the one that the thread will probably read after it.
+  KvTile tile(int layer, const TilePlace& place, const TilePlace& next) const;
 
  private:
-  std::uint16_t* block(PageId page, int layer, int head) const;
+  std::byte* block(PageId page, int layer, int head) const;
+  void list_blocks(int layer, const TilePlace& place, const std::byte** blocks) const;
 
   KvShape shape_;
   const Kernels& kernels_;
   int padded_dim_;
-  std::size_t block_elements_;
-  std::size_t page_elements_;
+  std::size_t block_bytes_;
+  std::size_t page_bytes_;
   std::shared_ptr<std::byte> data_;
 };
 

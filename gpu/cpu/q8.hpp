@@ -38,4 +38,12 @@ inline constexpr int q8_pair_distance = q8_half / 2;
   return __builtin_bit_cast(float, (__builtin_isnan(scale) ? bits : bits + 0xffff) & ~0xffffU);
 }
 
+/// The 8-bit KV cache is plainer: a head's key or value has one scale, from its largest magnitude.
+/// It is NaN when that is not finite.
+[[gnu::always_inline]] inline float kv_scale(float peak) {
+  constexpr float smallest = 1e-10F;  // Times the least weight, it is still not subnormal.
+  const float scale = peak * (1.0F / 127);
+  return (scale > smallest ? scale : smallest) + 0 * peak;
+}
+
 }  // namespace troupe::cpu

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstring>
 #include <numbers>
 #include <numeric>
 
@@ -78,20 +79,46 @@ struct PlainMatrix final : Matrix {
   bool gated = false;
 };
 
-/// [page][layer][position in the page][keys, then values]
+/// [page][layer][position in the page][the heads of keys, then those of values]. A head is F16, or
+/// a float scale and then int8 codes.
 struct PlainCache final : KvCache {
   explicit PlainCache(const KvShape& kv_shape) : shape(kv_shape), data(map_memory(bytes())) {}
 
+  std::size_t head_bytes() const {
+    const std::size_t dim = shape.heads.head_dim;
+    return shape.type == KvType::q8 ? sizeof(float) + dim : sizeof(std::uint16_t) * dim;
+  }
   std::size_t bytes() const {
-    return sizeof(std::uint16_t) * shape.page_count * shape.layer_count * page_tokens * 2 *
-           shape.heads.kv_width();
+    return head_bytes() * shape.page_count * shape.layer_count * page_tokens * 2 *
+           shape.heads.kv_heads;
   }
   std::span<std::byte> memory() override { return {data.get(), bytes()}; }
 
-  std::uint16_t* slot(std::span<const PageId> pages, int position, int layer) const {
+  std::byte* slot(std::span<const PageId> pages, int position, int layer, int head) const {
     const std::size_t page = pages[position / page_tokens];
     const auto index = (page * shape.layer_count + layer) * page_tokens + position % page_tokens;
-    return reinterpret_cast<std::uint16_t*>(data.get()) + index * 2 * shape.heads.kv_width();
+    return data.get() + (index * 2 * shape.heads.kv_heads + head) * head_bytes();
+  }
+
+  void write(std::span<const float> values, std::byte* head) const {
+    if (shape.type == KvType::f16) {
+      std::ranges::transform(values, reinterpret_cast<std::uint16_t*>(head), to_f16);
+      return;
+    }
+    float peak = 0;
+    for (const float value : values) peak = std::max(peak, std::abs(value)) + 0 * value;
+    const float scale = kv_scale(peak);
+    std::memcpy(head, &scale, sizeof scale);
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      head[sizeof scale + i] = static_cast<std::byte>(std::lrint(values[i] * (1 / scale)));
+    }
+  }
+
+  double read(const std::byte* head, int i) const {
+    if (shape.type == KvType::f16) return from_f16(reinterpret_cast<const std::uint16_t*>(head)[i]);
+    float scale = 0;
+    std::memcpy(&scale, head, sizeof scale);
+    return double{scale} * static_cast<std::int8_t>(head[sizeof scale + i]);
   }
 
   KvShape shape;
@@ -106,18 +133,18 @@ void attend_head(const float* query, const PlainCache& cache, std::span<const Pa
   const int first = rule.window == 0 ? 0 : std::max(0, length - rule.window);
   std::vector<double> scores(length);
   for (int position = first; position < length; ++position) {
-    const std::uint16_t* key = cache.slot(pages, position, layer) + kv_head * dim;
-    for (int i = 0; i < dim; ++i) scores[position] += double{query[i]} * from_f16(key[i]);
+    const std::byte* key = cache.slot(pages, position, layer, kv_head);
+    for (int i = 0; i < dim; ++i) scores[position] += query[i] * cache.read(key, i);
     scores[position] *= rule.score_scale;
   }
   const double peak = *std::max_element(scores.begin() + first, scores.end());
   double total = 0;
   std::vector<double> sums(dim);
   for (int position = first; position < length; ++position) {
-    const auto* value = cache.slot(pages, position, layer) + heads.kv_width() + kv_head * dim;
+    const std::byte* value = cache.slot(pages, position, layer, heads.kv_heads + kv_head);
     const double weight = std::exp(scores[position] - peak);
     total += weight;
-    for (int i = 0; i < dim; ++i) sums[i] += weight * from_f16(value[i]);
+    for (int i = 0; i < dim; ++i) sums[i] += weight * cache.read(value, i);
   }
   for (int i = 0; i < dim; ++i) out[i] = static_cast<float>(sums[i] / total);
 }
@@ -296,8 +323,11 @@ class ReferenceOperations final : public HostOperations {
           if (norm.weight) normalize(values, norm, values);
           rotate_head(rotations, run.first_token + i, values.data);
         }
-        std::transform(token + heads.query_width(), token + qkv.width,
-                       plain.slot(run.pages, run.first_position + i, layer), to_f16);
+        for (int head = 0; head < 2 * heads.kv_heads; ++head) {
+          const float* values = token + heads.query_width() + head * heads.head_dim;
+          plain.write({values, values + heads.head_dim},
+                      plain.slot(run.pages, run.first_position + i, layer, head));
+        }
       }
     }
   }

@@ -61,15 +61,18 @@ bool run_random_step(cpu::CpuBackend& backend, std::vector<Sequence>& sequences,
   return has_work;
 }
 
-void check_invariance(const TinyModel& model, Quant quant, KernelChoice kernels) {
+void check_invariance(const TinyModel& model, Quant quant, KernelChoice kernels,
+                      KvType kv_type = KvType::f16) {
   model.save();
-  const auto alone = model.load({.quant = quant, .threads = 1, .kernels = kernels});
+  const auto alone =
+      model.load({.quant = quant, .threads = 1, .kernels = kernels, .kv_type = kv_type});
   REQUIRE(alone->report().warnings.empty());
 
   for (const int threads : {1, 2, 5}) {
     CAPTURE(quant, kernels, threads);
     Random random(threads);
-    const auto backend = model.load({.quant = quant, .threads = threads, .kernels = kernels});
+    const auto backend =
+        model.load({.quant = quant, .threads = threads, .kernels = kernels, .kv_type = kv_type});
     const std::vector<PageId> pages = random.shuffled_pages(sequence_count * pages_each);
     std::vector<Sequence> sequences(sequence_count);
     for (int i = 0; i < sequence_count; ++i) {
@@ -107,6 +110,14 @@ TEST_CASE("logits are as bit-identical with experts, windows and every kind of R
   TinyModel model(name);
   if (window > 0) model.config.set("sliding_window", window);
   check_invariance(model, quant, KernelChoice::fastest);
+}
+
+TEST_CASE("logits are as bit-identical with 8-bit keys and values") {
+  check_invariance(TinyModel("llama"), Quant::q8, KernelChoice::fastest, KvType::q8);
+  check_invariance(TinyModel("defaults"), Quant::none, KernelChoice::portable, KvType::q8);
+  TinyModel windowed("mistral");
+  windowed.config.set("sliding_window", 140);
+  check_invariance(windowed, Quant::none, KernelChoice::fastest, KvType::q8);
 }
 
 TEST_CASE("a row can read pages that another row of the same step writes") {

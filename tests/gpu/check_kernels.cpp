@@ -121,7 +121,9 @@ std::string find_faults(const cpu::Kernels& kernels) {
   // The start-up check covers attention and the other operations.
   std::vector<std::string> warnings;
   const cpu::Kernels* const candidates[] = {&kernels};
-  cpu::choose_operations(candidates, Quant::q8, pool, warnings);
+  for (const KvType type : {KvType::f16, KvType::q8}) {
+    cpu::choose_operations(candidates, Quant::q8, pool, warnings, type);
+  }
   for (const std::string& warning : warnings) faults.append(" ").append(warning);
   return faults;
 }

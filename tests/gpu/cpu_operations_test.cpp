@@ -74,7 +74,8 @@ TEST_CASE("kernels that fail the start-up check are reported and passed over") {
     product.out[0] = NAN;
   };
   cpu::AttentionKernels attention = good.attention;
-  attention.merge = [](const float*, int, float*) {};
+  attention.attend_tile = [](const cpu::KvTile&, const float*, const int*, const int*, int,
+                             float*) {};
   const cpu::Kernels bad_products{"first", products, good.attention, good.rows};
   const cpu::Kernels bad_attention{"second", good.products, attention, good.rows};
   const std::vector<const cpu::Kernels*> candidates = {&bad_products, &bad_attention, &good};

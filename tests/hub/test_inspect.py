@@ -48,6 +48,12 @@ def test_sizes_are_those_of_llama_8b(troupe, llama, quant, low, high):
     assert low <= round(8 * model["memory"]["weight_bytes"] / LLAMA_8B_PARAMETERS, 2) <= high
 
 
+def test_an_8_bit_cache_has_a_byte_for_each_value_and_a_float_for_each_head(troupe, llama):
+    memory = describe(troupe, llama, "--kv-type", "q8", "--max-model-len", "8192")["memory"]
+    assert memory["kv_bytes_per_token"] == 32 * 2 * 8 * (128 + 4)
+    assert memory["kv_bytes"] == 8192 * memory["kv_bytes_per_token"]
+
+
 def test_the_text_says_the_same(troupe, llama):
     text = inspect(troupe, llama).stdout
     for expected in ["llama, 8.0 billion", "16.1 GB in BF16", "17.2 GB for 131072 tokens"]:

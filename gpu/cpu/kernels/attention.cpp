@@ -7,167 +7,373 @@ namespace {
 constexpr int panel_elements = panel_rows * panel_rows;
 constexpr float minus_infinity = -__builtin_inff();
 
-/// Turns a row's scores into weights, and starts its partial result.
-void soften(float* scores, int skipped, int keys, int padded_dim, float* partial) {
-  for (int i = 0; i < skipped; ++i) scores[i] = minus_infinity;
-  for (int i = keys; i % lanes != 0; ++i) scores[i] = minus_infinity;
-  Floats peaks = splat(minus_infinity);
-  for (int i = 0; i < keys; i += lanes) peaks = greatest(load(scores + i), peaks);
-  const float peak = lane_max(peaks);
-  Floats sums{};
-  for (int i = 0; i < keys; i += lanes) {
-    const Floats weights = exp_nonpositive(load(scores + i) - peak);
-    store(weights, scores + i);
-    sums += weights;
+struct CodeFormat {
+  using Element = std::int8_t;
+  static Column widen(const Element* from) {
+    Column column;
+    for (int v = 0; v < panel_vectors; ++v) column.vectors[v] = widen_int8(from + v * lanes);
+    return column;
   }
-  for (int i = 0; i < padded_dim; i += lanes) store(Floats{}, partial + i);
-  partial[padded_dim] = peak;
-  partial[padded_dim + 1] = lane_sum(sums);
+};
+
+/// So many panels go side by side, since a few rows alone would wait for their own sums. Two
+/// panels of half a tile would leave too few registers for their operands.
+constexpr int panels_for(int rows) {
+  return 4 * rows <= float_tile ? 4 : 2 * rows < float_tile ? 2 : 1;
 }
 
-/// A few rows of `attend_tile`'s arguments.
+/// Each row's softmax over a tile.
+struct Softmaxes {
+  float peaks[attention_rows];
+  float sums[attention_rows];
+  float factors[attention_rows][2];  // Of the total so far, and of this tile's result.
+};
+
+/// A few rows of `attend_tile`'s arguments, and the work on them.
 struct Rows {
   const float* queries;
   const int* key_counts;
   const int* skip_counts;
   int count;
-  float* partials;
-  float* scores;  // [count][tile_positions]
+  int head_dim;
+  int padded_dim;
+  float* totals;
+  Softmaxes found;
+  alignas(64) float scores[attention_rows][tile_positions];
 
   int most_keys() const { return key_counts[count - 1]; }
 };
 
-/// Pages lie anywhere, so the next block's keys and values are fetched while reading these keys.
-Prefetch next_block(const KvTile& tile, int page) {
-  return {tile.blocks[page + 1], 0, 2 * panel_rows * sizeof(std::uint16_t)};
+/// 2^x for x <= 0, within 3e-7. NaN stays NaN. What is below 2^-86 is 0, which keeps slow subnormal
+/// numbers out of later products.
+[[gnu::always_inline]] inline Floats exp2_nonpositive(Floats x) {
+  constexpr float shift = rounding_shift + 127;
+  const Floats shifted = x + shift;
+  const Floats rest = x - (shifted - shift);
+  Floats series = multiply_add(rest, splat(0.00132647461F), splat(0.00967152039F));
+  series = multiply_add(series, rest, splat(0.0555073377F));
+  series = multiply_add(series, rest, splat(0.24022242F));
+  series = multiply_add(series, rest, splat(0.693146978F));
+  series = multiply_add(series, rest, splat(1));
+  return x < -86.0F ? Floats{} : series * as<Floats>(as<Words>(shifted) << 23);
 }
 
-const std::uint16_t* value_panel(const KvTile& tile, int page, int panel) {
-  return tile.blocks[page] + tile.head_dim * panel_rows + panel * panel_elements;
-}
-
-void widen_columns(const std::uint16_t* in, int columns, float* out) {
-  for (int i = 0; i < columns * panel_rows; i += lanes) {
-    store(widen_f16(load<Halves>(in + i)), out + i);
+/// Takes the rows' peaks and sums into their totals', and finds the factors.
+void merge_softmaxes(Softmaxes& found, int count, int padded_dim, float* totals) {
+  const auto total = [&](int row) {
+    return totals + row * (padded_dim + total_extra) + padded_dim;
+  };
+  for (int row = 0; row < count; ++row) {
+    const float old_peak = total(row)[0];
+    const float peak = found.peaks[row] > old_peak ? found.peaks[row] : old_peak;
+    total(row)[0] = peak;
+    found.factors[row][0] = old_peak - peak;
+    found.factors[row][1] = found.peaks[row] - peak;
+  }
+  for (int row = count; row % (lanes / 2) != 0; ++row) {
+    found.factors[row][0] = found.factors[row][1] = 0;
+  }
+  for (int row = 0; row < count; row += lanes / 2) {
+    store(exp2_nonpositive(load(found.factors[row])), found.factors[row]);
+  }
+  for (int row = 0; row < count; ++row) {
+    total(row)[1] = total(row)[1] * found.factors[row][0] + found.sums[row] * found.factors[row][1];
   }
 }
 
-/// Scores a whole page, so positions that hold no key get anything, NaN included.
-template <class Format, int Count>
-[[gnu::noinline]] void score(const typename Format::Element* keys, const float* queries,
-                             int head_dim, Prefetch prefetch, float* scores) {
-  Sums<Count> sums;
-  sums.template accumulate<Format>(keys, queries, head_dim, head_dim, prefetch);
-  sums.write(scores, tile_positions);
+void merge_values(Floats values, float old_factor, float new_factor, float* total) {
+  store(multiply_add(values, splat(new_factor), load(total) * old_factor), total);
 }
 
-/// Adds the weighted values of `positions` positions to 16 of each row's partial values.
-template <int Count>
-[[gnu::noinline]] void weigh(const float* values, const float* weights, int positions,
-                             float* partials, int stride) {
-  Sums<Count> sums;
-  sums.read(partials, stride);
-  sums.template accumulate<F32Format>(values, weights, tile_positions, positions, NoPrefetch());
-  sums.write(partials, stride);
-}
-
-void soften_rows(const KvTile& tile, const Rows& rows) {
-  for (int row = 0; row < rows.count; ++row) {
-    soften(rows.scores + row * tile_positions, rows.skip_counts[row], rows.key_counts[row],
-           tile.padded_dim, rows.partials + row * (tile.padded_dim + partial_extra));
-  }
-}
-
-/// For the query heads of one token, which all see the same positions: straight from the cache.
-template <int Count>
-void attend_directly(const KvTile& tile, const Rows& rows) {
-  const int keys = rows.most_keys();
-  for (int page = 0; page * panel_rows < keys; ++page) {
-    score<F16Format, Count>(tile.blocks[page], rows.queries, tile.head_dim, next_block(tile, page),
-                            rows.scores + page * panel_rows);
-  }
-  soften_rows(tile, rows);
-  const int stride = tile.padded_dim + partial_extra;
-  for (int panel = 0; panel * panel_rows < tile.padded_dim; ++panel) {
-    Sums<Count> sums;
-    for (int page = 0; page * panel_rows < keys; ++page) {
-      sums.template accumulate<F16Format>(
-          value_panel(tile, page, panel), rows.scores + page * panel_rows, tile_positions,
-          least(panel_rows, keys - page * panel_rows), NoPrefetch());
+void merge(const float* partials, int rows, int padded_dim, float* totals) {
+  const int size = padded_dim + total_extra;
+  Softmaxes found;
+  for (; rows > 0; rows -= attention_rows) {
+    const int count = least(rows, attention_rows);
+    for (int row = 0; row < count; ++row) {
+      found.peaks[row] = partials[row * size + padded_dim];
+      found.sums[row] = partials[row * size + padded_dim + 1];
     }
-    sums.write(rows.partials + panel * panel_rows, stride);
+    merge_softmaxes(found, count, padded_dim, totals);
+    for (int row = 0; row < count; ++row, partials += size, totals += size) {
+      for (int i = 0; i < padded_dim; i += lanes) {
+        merge_values(load(partials + i), found.factors[row][0], found.factors[row][1], totals + i);
+      }
+    }
+  }
+}
+
+/// Multiplies each position's number by the scale of its key (0) or its value (1).
+void apply_scales(const KvTile& tile, int which, Rows& rows) {
+  for (int page = 0; page * panel_rows < rows.most_keys(); ++page) {
+    const auto* after_codes = tile.blocks[page] + (tile.head_dim + tile.padded_dim) * panel_rows;
+    const Column scales =
+        F32Format::widen(reinterpret_cast<const float*>(after_codes) + which * panel_rows);
+    for (int row = 0; row < rows.count; ++row) {
+      if (rows.key_counts[row] <= page * panel_rows) continue;
+      for (int v = 0; v < panel_vectors; ++v) {
+        float* scores = rows.scores[row] + page * panel_rows + v * lanes;
+        store(load(scores) * scales.vectors[v], scores);
+      }
+    }
+  }
+}
+
+/// Turns scores into weights. Each loop covers all rows, so that their latencies overlap.
+void soften(const KvTile& tile, Rows& rows) {
+  if (tile.is_q8) apply_scales(tile, 0, rows);
+  for (int row = 0; row < rows.count; ++row) {
+    float* scores = rows.scores[row];
+    const int keys = rows.key_counts[row];
+    for (int i = 0; i < rows.skip_counts[row]; ++i) scores[i] = minus_infinity;
+    for (int i = keys; i % panel_rows != 0; ++i) scores[i] = minus_infinity;
+    Floats even = splat(minus_infinity);
+    Floats odd = even;
+    for (int i = 0; i < keys; i += 2 * lanes) {
+      even = greatest(load(scores + i), even);
+      odd = greatest(load(scores + i + lanes), odd);
+    }
+    rows.found.peaks[row] = lane_max(greatest(even, odd));
+  }
+  for (int row = 0; row < rows.count; ++row) {
+    float* scores = rows.scores[row];
+    const int keys = rows.key_counts[row];
+    const Floats peak = splat(rows.found.peaks[row]);
+    Floats sums{};
+    for (int i = 0; i < keys; i += 2 * lanes) {
+      const Floats even = exp2_nonpositive(load(scores + i) - peak);
+      const Floats odd = exp2_nonpositive(load(scores + i + lanes) - peak);
+      store(even, scores + i);
+      store(odd, scores + i + lanes);
+      sums += even + odd;
+    }
+    rows.found.sums[row] = lane_sum(sums);
+  }
+  merge_softmaxes(rows.found, rows.count, rows.padded_dim, rows.totals);
+  if (tile.is_q8) apply_scales(tile, 1, rows);
+}
+
+/// Each page's panels, and the memory to fetch while reading them, at the same offsets.
+template <class Format>
+struct Pages {
+  const typename Format::Element* panels[tile_pages];
+  const std::byte* ahead[tile_pages];
+};
+
+/// The sums of `Count` rows with `Width` panels. Its loops are unrolled, to keep it in registers.
+template <class Format, int Count, int Width>
+struct PanelSums {
+  using Element = typename Format::Element;
+  static constexpr int vectors = Width * panel_vectors;
+
+  Floats sums[Count][vectors];
+
+  [[gnu::always_inline]] PanelSums() {
+    for_each_sum([&](int row, int v) { sums[row][v] = Floats{}; });
+  }
+
+  template <class Body>
+  [[gnu::always_inline]] static void for_each_sum(const Body& body) {
+#pragma GCC unroll 32
+    for (int i = 0; i < Count * vectors; ++i) body(i / vectors, i % vectors);
+  }
+
+  [[gnu::always_inline]] void add(const Element* const* panels, std::ptrdiff_t column, int row,
+                                  int v, float factor) {
+    const Column values = Format::widen(panels[v / panel_vectors] + column * panel_rows);
+    sums[row][v] = multiply_add(values.vectors[v % panel_vectors], splat(factor), sums[row][v]);
+  }
+
+  /// In whichever order holds fewer operands in registers.
+  [[gnu::always_inline]] void add_column(const Element* const* panels, std::ptrdiff_t column,
+                                         const float* factors, std::ptrdiff_t stride) {
+#pragma GCC unroll 32
+    for (int i = 0; i < Count * vectors; ++i) {
+      const int row = Count < vectors ? i % Count : i / vectors;
+      const int v = Count < vectors ? i / Count : i % vectors;
+      add(panels, column, row, v, factors[row * stride + column]);
+    }
+  }
+
+  [[gnu::always_inline]] void add_columns(const Element* const* panels,
+                                          const std::byte* const* ahead, int columns,
+                                          const float* factors, std::ptrdiff_t stride) {
+    // Floats are widened keys or values, which take at most two bytes in the cache.
+    constexpr int column_bytes = panel_rows * (sizeof(Element) == 1 ? 1 : 2);
+#pragma GCC unroll 2
+    for (std::ptrdiff_t column = 0; column < columns; ++column) {
+#pragma GCC unroll 4
+      for (int w = 0; w < Width; ++w) __builtin_prefetch(ahead[w] + column * column_bytes);
+      add_column(panels, column, factors, stride);
+    }
+  }
+};
+
+/// Scores whole pages, so positions that hold no key get anything, NaN included.
+template <class Format, int Count, int Width>
+[[gnu::noinline]] void score(const Pages<Format>& keys, int page, int first_row, Rows& rows) {
+  PanelSums<Format, Count, Width> tile;
+  tile.add_columns(keys.panels + page, keys.ahead + page, rows.head_dim,
+                   rows.queries + first_row * rows.head_dim, rows.head_dim);
+  float* scores = rows.scores[first_row] + page * panel_rows;
+  tile.for_each_sum(
+      [&](int row, int v) { store(tile.sums[row][v], scores + row * tile_positions + v * lanes); });
+}
+
+/// Merges the weighted values of up to `Width` panels, from `panel` on, into the rows' totals.
+/// `values` points at that panel.
+template <class Format, int Count, int Width>
+[[gnu::noinline]] void weigh(const Pages<Format>& values, int panel, int first_row, Rows& rows) {
+  using Element = typename Format::Element;
+  const int width = Width == 1 ? 1 : least(Width, rows.padded_dim / panel_rows - panel);
+  const Element* panels[Width];
+  const std::byte* ahead[Width];
+  const auto turn_to = [&](int page) {
+    for (int w = 0; w < Width; ++w) {
+      const int offset = least(w, width - 1) * panel_elements;
+      panels[w] = values.panels[page] + offset;
+      ahead[w] = values.ahead[page] + offset * sizeof(Element);
+    }
+  };
+  const int* key_counts = rows.key_counts + first_row;
+  const float* weights = rows.scores[first_row];
+  PanelSums<Format, Count, Width> tile;
+  for (int first = 0; first < key_counts[0]; first += panel_rows) {
+    turn_to(first / panel_rows);
+    tile.add_columns(panels, ahead, least(panel_rows, key_counts[0] - first), weights + first,
+                     tile_positions);
+  }
+  // No row multiplies a value that it must not see, even by zero: it may be NaN.
+  for (int key = key_counts[0]; key < key_counts[Count - 1]; ++key) {
+    turn_to(key / panel_rows);
+    tile.for_each_sum([&](int row, int v) {
+      if (key >= key_counts[row]) return;
+      tile.add(panels, key % panel_rows, row, v, weights[row * tile_positions + key]);
+    });
+  }
+  const int size = rows.padded_dim + total_extra;
+  float* totals = rows.totals + first_row * size + panel * panel_rows;
+  tile.for_each_sum([&](int row, int v) {
+    if (v >= width * panel_vectors) return;
+    const float* factors = rows.found.factors[first_row + row];
+    merge_values(tile.sums[row][v], factors[0], factors[1], totals + row * size + v * lanes);
+  });
+}
+
+// Pages lie anywhere, so no processor foresees them. A page's values are fetched while its keys are
+// read, and the next tile's keys while the values are.
+
+template <class Format>
+Pages<Format> key_pages(const KvTile& tile) {
+  using Element = typename Format::Element;
+  Pages<Format> keys;
+  for (int page = 0; page < tile_pages; ++page) {
+    keys.panels[page] = reinterpret_cast<const Element*>(tile.blocks[page]);
+    keys.ahead[page] = tile.blocks[page] + tile.head_dim * panel_rows * sizeof(Element);
+  }
+  return keys;
+}
+
+template <class Format>
+Pages<Format> value_pages(const KvTile& tile, int panel) {
+  using Element = typename Format::Element;
+  Pages<Format> values;
+  for (int page = 0; page < tile_pages; ++page) {
+    values.panels[page] = reinterpret_cast<const Element*>(tile.blocks[page]) +
+                          tile.head_dim * panel_rows + panel * panel_elements;
+    values.ahead[page] = tile.next_blocks[page] + panel * panel_elements * sizeof(Element);
+  }
+  return values;
+}
+
+/// For a few rows: straight from the cache.
+template <class Format>
+void attend_directly(const KvTile& tile, Rows& rows) {
+  const Pages<Format> keys = key_pages<Format>(tile);
+  for_each_tile<float_tile>(0, rows.count, [&]<int Count>(int row) {
+    constexpr int width = panels_for(Count);
+    for (int page = 0; page * panel_rows < rows.key_counts[row + Count - 1]; page += width) {
+      score<Format, Count, width>(keys, page, row, rows);
+    }
+  });
+  soften(tile, rows);
+  for_each_tile<float_tile>(0, rows.count, [&]<int Count>(int row) {
+    constexpr int width = panels_for(Count);
+    for (int panel = 0; panel * panel_rows < tile.padded_dim; panel += width) {
+      weigh<Format, Count, width>(value_pages<Format>(tile, panel), panel, row, rows);
+    }
+  });
+}
+
+template <class Format>
+void widen_columns(const typename Format::Element* in, int columns, float* out) {
+  for (int i = 0; i < columns * panel_rows; i += panel_rows) {
+    const Column column = Format::widen(in + i);
+    for (int v = 0; v < panel_vectors; ++v) store(column.vectors[v], out + i + v * lanes);
   }
 }
 
 /// The same arithmetic for many rows, with each key and value widened only once.
-void attend_widened(const KvTile& tile, const Rows& rows) {
+template <class Format>
+void attend_widened(const KvTile& tile, Rows& rows) {
   static_assert(max_head_dim >= tile_positions);
   alignas(64) float widened[max_head_dim * panel_rows];
-  const int keys = rows.most_keys();
-  for (int page = 0; page * panel_rows < keys; ++page) {
-    widen_columns(tile.blocks[page], tile.head_dim, widened);
+  Pages<F32Format> floats;
+  const Pages<Format> keys = key_pages<Format>(tile);
+  for (int page = 0; page * panel_rows < rows.most_keys(); ++page) {
+    widen_columns<Format>(keys.panels[page], tile.head_dim, widened);
+    floats.panels[page] = widened;
+    floats.ahead[page] = keys.ahead[page];
     for_each_tile<float_tile>(0, rows.count, [&]<int Count>(int row) {
       if (rows.key_counts[row + Count - 1] <= page * panel_rows) return;
-      score<F32Format, Count>(widened, rows.queries + row * tile.head_dim, tile.head_dim,
-                              next_block(tile, page),
-                              rows.scores + row * tile_positions + page * panel_rows);
+      score<F32Format, Count, 1>(floats, page, row, rows);
     });
   }
-  soften_rows(tile, rows);
-  const int stride = tile.padded_dim + partial_extra;
+  soften(tile, rows);
   for (int panel = 0; panel * panel_rows < tile.padded_dim; ++panel) {
-    for (int page = 0; page * panel_rows < keys; ++page) {
-      widen_columns(value_panel(tile, page, panel), panel_rows, widened + page * panel_elements);
+    const Pages<Format> values = value_pages<Format>(tile, panel);
+    for (int page = 0; page * panel_rows < rows.most_keys(); ++page) {
+      widen_columns<Format>(values.panels[page], panel_rows, widened + page * panel_elements);
+      floats.panels[page] = widened + page * panel_elements;
+      floats.ahead[page] = values.ahead[page];
     }
-    float* partials = rows.partials + panel * panel_rows;
-    // No row multiplies a value that it must not see, even by zero: it may be NaN.
-    for_each_tile<float_tile>(0, rows.count, [&]<int Count>(int first) {
-      const int shared = rows.key_counts[first];
-      weigh<Count>(widened, rows.scores + first * tile_positions, shared, partials + first * stride,
-                   stride);
-      for (int row = first + 1; row < first + Count; ++row) {
-        if (rows.key_counts[row] == shared) continue;
-        weigh<1>(widened + shared * panel_rows, rows.scores + row * tile_positions + shared,
-                 rows.key_counts[row] - shared, partials + row * stride, stride);
-      }
+    for_each_tile<float_tile>(0, rows.count, [&]<int Count>(int row) {
+      weigh<F32Format, Count, 1>(floats, panel, row, rows);
     });
+  }
+}
+
+template <class Format>
+void attend_rows(const KvTile& tile, Rows& rows) {
+  if (rows.count <= 2 * float_tile) {
+    attend_directly<Format>(tile, rows);
+  } else {
+    attend_widened<Format>(tile, rows);
   }
 }
 
 void attend_tile(const KvTile& tile, const float* queries, const int* key_counts,
-                 const int* skip_counts, int count, float* partials) {
-  alignas(64) float scores[attention_rows * tile_positions];
-  const auto part = [&](int first, int size) -> Rows {
-    return {queries + first * tile.head_dim,
-            key_counts + first,
-            skip_counts + first,
-            size,
-            partials + first * (tile.padded_dim + partial_extra),
-            scores};
-  };
-  if (count <= 2 * float_tile && key_counts[0] == key_counts[count - 1]) {
-    for_each_tile<float_tile>(
-        0, count, [&]<int Count>(int first) { attend_directly<Count>(tile, part(first, Count)); });
-    return;
-  }
+                 const int* skip_counts, int count, float* totals) {
+  Rows rows;
+  rows.head_dim = tile.head_dim;
+  rows.padded_dim = tile.padded_dim;
   for (int first = 0; first < count; first += attention_rows) {
-    attend_widened(tile, part(first, least(attention_rows, count - first)));
+    rows.queries = queries + first * tile.head_dim;
+    rows.key_counts = key_counts + first;
+    rows.skip_counts = skip_counts + first;
+    rows.count = least(attention_rows, count - first);
+    rows.totals = totals + first * (tile.padded_dim + total_extra);
+    if (tile.is_q8) {
+      for (const std::byte* block : tile.next_blocks) {
+        const std::byte* scales = block + (tile.head_dim + tile.padded_dim) * panel_rows;
+        __builtin_prefetch(scales);
+        __builtin_prefetch(scales + panel_rows * sizeof(float));
+      }
+      attend_rows<CodeFormat>(tile, rows);
+    } else {
+      attend_rows<F16Format>(tile, rows);
+    }
   }
-}
-
-void merge(const float* partial, int padded_dim, float* total) {
-  const float old_peak = total[padded_dim];
-  const float new_peak = partial[padded_dim];
-  const float peak = new_peak > old_peak ? new_peak : old_peak;
-  const Floats factors = exp_nonpositive(Floats{old_peak - peak, new_peak - peak});
-  const float old_factor = factors[0];
-  const float new_factor = factors[1];
-  for (int i = 0; i < padded_dim; i += lanes) {
-    store(multiply_add(load(partial + i), splat(new_factor), load(total + i) * old_factor),
-          total + i);
-  }
-  total[padded_dim] = peak;
-  total[padded_dim + 1] = total[padded_dim + 1] * old_factor + partial[padded_dim + 1] * new_factor;
 }
 
 }  // namespace

@@ -110,6 +110,10 @@ inline Floats widen_bf16(Halves bits) {
   return as<Floats>(as<Words>(_mm256_cvtepu16_epi32(as<__m128i>(bits))) << 16);
 }
 
+inline Floats widen_int8(const std::int8_t* from) {
+  return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)));
+}
+
 inline Halves narrow_f16(Floats values) {
   return as<Halves>(_mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
 }
@@ -192,6 +196,13 @@ inline Halves narrow_f16(Floats values) {
 
 inline Floats widen_bf16(Halves bits) {
   return as<Floats>(__builtin_convertvector(bits, Words) << 16);
+}
+
+inline Floats widen_int8(const std::int8_t* from) {
+  // Each lane takes the whole word, and keeps its own byte.
+  std::uint32_t word;
+  __builtin_memcpy(&word, from, sizeof word);
+  return __builtin_convertvector(as<Ints>(word * Words{1 << 24, 1 << 16, 1 << 8, 1}) >> 24, Floats);
 }
 
 inline Shorts add_byte_products(Shorts weights, Shorts inputs, Shorts sum) {
