@@ -19,7 +19,7 @@ namespace {
 using namespace troupe;
 
 constexpr const char* usage =
-    "usage: gpu-perplexity MODEL none|exact|q8|q4 THREADS < CHUNKS\n"
+    "usage: gpu-perplexity MODEL none|exact|q8|q4 THREADS f16|q8 < CHUNKS\n"
     "Each line of CHUNKS is the number of tokens that only give context, then token ids.\n"
     "Prints the logprob of each other token.\n";
 
@@ -49,9 +49,10 @@ void score(Backend& backend, std::span<const TokenId> tokens, int context) {
 
 void run(const std::vector<std::string>& words) {
   const Quant quant = words[1] == "q8" ? Quant::q8 : words[1] == "q4" ? Quant::q4 : Quant::none;
-  const auto backend = load_backend(
-      words[0],
-      {.quant = quant, .threads = std::stoi(words[2]), .exact_weights = words[1] == "exact"});
+  BackendOptions options{.quant = quant, .threads = std::stoi(words[2])};
+  options.exact_weights = words[1] == "exact";
+  options.kv_type = words[3] == "q8" ? KvType::q8 : KvType::f16;
+  const auto backend = load_backend(words[0], options);
   for (const std::string& warning : backend->report().warnings) {
     fmt::print(stderr, "warning: {}\n", warning);
   }
@@ -67,7 +68,7 @@ void run(const std::vector<std::string>& words) {
 }  // namespace
 
 int main(int count, char** words) {
-  if (count != 4) {
+  if (count != 5) {
     fmt::print(stderr, usage);
     return 2;
   }

@@ -121,6 +121,7 @@ void apply_scales(const KvTile& tile, int which, Rows& rows) {
 
 /// Turns scores into weights. Each loop covers all rows, so that their latencies overlap.
 void soften(const KvTile& tile, Rows& rows) {
+  static_assert(panel_rows % (2 * lanes) == 0, "a pair of vectors stays inside a page");
   if (tile.is_q8) apply_scales(tile, 0, rows);
   for (int row = 0; row < rows.count; ++row) {
     float* scores = rows.scores[row];
