@@ -6,10 +6,10 @@ set -euo pipefail
 oldest_major=12 # The first whose nvcc takes C++20.
 why="nvcc is not in CUDA_HOME, on PATH or in /usr/local/cuda"
 
-# Of the folders on standard input, the first that holds this file.
+# folder_with FILE FOLDER...: the first of them that holds it.
 folder_with() {
   local folder
-  while read -r folder; do
+  for folder in "${@:2}"; do
     if [[ -e $folder/$1 ]]; then
       readlink -f "$folder"
       return
@@ -25,7 +25,7 @@ own_folders() {
 }
 
 describe() {
-  local nvcc=$1 version prefix headers libraries
+  local nvcc=$1 version prefix own headers libraries
   version=$("$nvcc" --version 2>&1 | sed -nE 's/.*release ([0-9]+\.[0-9]+).*/\1/p') || true
   if [[ -z $version ]]; then
     why="$nvcc does not run"
@@ -37,10 +37,10 @@ describe() {
   # Debian's nvcc names no folders, since they are the system's.
   prefix=$(dirname "$nvcc")/..
   why="the toolkit of $nvcc lacks cuda_runtime_api.h, cublasLt.h or libcudart_static.a"
-  headers=$(printf '%s\n' "$(own_folders "$nvcc" -I)" "$prefix/include" |
-    folder_with cuda_runtime_api.h) || return 1
-  libraries=$(printf '%s\n' "$(own_folders "$nvcc" -L)" "$prefix"/lib{64,/*-linux-gnu,} |
-    folder_with libcudart_static.a) || return 1
+  mapfile -t own < <(own_folders "$nvcc" -I)
+  headers=$(folder_with cuda_runtime_api.h "${own[@]}" "$prefix/include") || return 1
+  mapfile -t own < <(own_folders "$nvcc" -L)
+  libraries=$(folder_with libcudart_static.a "${own[@]}" "$prefix"/lib{64,/*-linux-gnu,}) || return 1
   [[ -e $headers/cublasLt.h ]] || return 1
   printf '%s\n' "$nvcc" "$version" "$headers" "$libraries"
 }
