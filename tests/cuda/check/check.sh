@@ -23,8 +23,11 @@ seconds_left() {
 limited() {
   limit=$(seconds_left)
   if [ "$limit" -lt 5 ]; then limit=5; fi
-  if command -v timeout >/dev/null; then
+  # Without --foreground, GNU's timeout would keep Ctrl-C from the program. BusyBox's lacks it.
+  if timeout --foreground 9 true 2>/dev/null; then
     timeout --foreground -k 2 "$limit" ./start.sh "$@"
+  elif command -v timeout >/dev/null; then
+    timeout "$limit" ./start.sh "$@"
   else
     ./start.sh "$@"
   fi
@@ -86,13 +89,16 @@ run_tests() {
   return 1
 }
 
+# serve_and_bench STEP_TOKENS BENCH_FLAG...
 serve_and_bench() {
   part model || return
   log=$work/server.log
   : >"$log"
   ./start.sh troupe serve "$work/model.gguf" --device cuda --host 127.0.0.1 --port 0 \
-    --served-model-name synthetic --kv-cache-tokens 16384 --log-format off >"$log" 2>&1 &
+    --served-model-name synthetic --kv-cache-tokens 16384 --max-num-batched-tokens "$1" \
+    --log-format off >"$log" 2>&1 &
   server=$!
+  shift
   echo "$server" >"$work/server.pid"
   url=
   while [ -z "$url" ] && [ "$(seconds_left)" -gt 0 ] && kill -0 "$server" 2>/dev/null; do
@@ -122,10 +128,10 @@ if [ "$failed" != 0 ]; then finish; fi
 
 step "Tests against the reference" 30 run_tests "${TROUPE_CHECK_TESTS:-~[.]}"
 if [ "$kind" = emulated ]; then
-  step "Serving" 57 serve_and_bench --input-output-len 24,4 --concurrency 2 --requests 2
+  step "Serving" 57 serve_and_bench 32 --input-output-len 24,4 --concurrency 2 --requests 2
 else
   if [ -z "${TROUPE_CHECK_TESTS-}" ]; then step "Large tests" 47 run_tests '[large]'; fi
-  step "Serving" 57 serve_and_bench --input-output-len 256,128 --concurrency 1,8,32
+  step "Serving" 57 serve_and_bench 2048 --input-output-len 256,128 --concurrency 1,8,32
 fi
 measure "Memory bandwidth" 59 part bandwidth
 measure "Matrix rate" 62 part matrix

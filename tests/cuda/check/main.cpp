@@ -69,7 +69,8 @@ int print_speed(const Plan& plan, const fs::path& folder, const std::string& for
       cuda::load_backend(model,
                          {.max_model_len = std::min(cache_tokens(plan), model.config.max_positions),
                           .kv_cache_tokens = cache_tokens(plan),
-                          .device = DeviceChoice::cuda},
+                          .device = DeviceChoice::cuda,
+                          .max_step_tokens = plan.step_tokens},
                          [] {});
   const DeviceReport report = backend->report();
   fmt::print("{}: {}, {} on the card, loaded in {:.0f} s\n", format, plan.name,

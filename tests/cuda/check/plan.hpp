@@ -21,6 +21,7 @@ struct Plan {
   int context_tokens;  // Before decode.
   int decode_steps;
   int large_batch;
+  int step_tokens = 0;  // 0: the back end's own.
 };
 
 inline constexpr Plan gpu_plan{.name = "Llama-3.1-8B's shape",
@@ -45,7 +46,8 @@ inline constexpr Plan emulated_plan{.name = "a tiny shape",
                                     .prompt_tokens = 40,
                                     .context_tokens = 12,
                                     .decode_steps = 4,
-                                    .large_batch = 3};
+                                    .large_batch = 3,
+                                    .step_tokens = 32};
 
 class Stopwatch {
  public:
