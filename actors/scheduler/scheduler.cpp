@@ -305,6 +305,11 @@ void Scheduler::settle(Sequence& sequence, TimePoint now) {
   sequence.account.timeline.enter(blocking_phase(sequence), now);
 }
 
+bool Scheduler::has_news() const {
+  return in_flight_.empty() || in_flight_.back().prompt_tokens > 0 || report_.prompt_tokens > 0 ||
+         report_.preemptions > 0;
+}
+
 SchedulerReport Scheduler::take_report() {
   report_.running = static_cast<int>(running_.size());
   report_.waiting = static_cast<int>(waiting_.size() + unread_.size());

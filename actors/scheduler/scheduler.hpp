@@ -42,6 +42,8 @@ class Scheduler {
   /// Takes the result of the oldest step in flight.
   std::vector<SequenceUpdate> complete(StepResult result, TimePoint now);
 
+  /// Whether the report holds more than steady decoding, or no step is coming to bring another.
+  bool has_news() const;
   SchedulerReport take_report();
 
  private:

@@ -13,6 +13,8 @@ namespace {
 
 // Workers only turn tokens into text and keep counts; the cores belong to the forward pass.
 constexpr unsigned cores_per_worker = 16;
+// Credit goes back in a few large pieces: a message for each token would wake a thread each time.
+constexpr int credit_pieces = 4;
 
 ModelInfo describe(Model& model) {
   const Capacity capacity = model.backend->capacity();
@@ -37,6 +39,8 @@ struct SystemConfig : caf::actor_system_config {
 
 struct RequestHandle::Address {
   RequestActor actor;
+  int stream_credit = 0;
+  mutable std::vector<std::atomic<int>> unreturned_credit;  // For each choice.
 };
 
 void RequestHandle::cancel() const {
@@ -44,7 +48,12 @@ void RequestHandle::cancel() const {
 }
 
 void RequestHandle::acknowledge(int choice, int tokens) const {
-  if (address_) caf::anon_send(address_->actor, message::Acknowledge{choice, tokens});
+  if (!address_ || choice < 0 || choice >= std::ssize(address_->unreturned_credit) || tokens <= 0) {
+    return;
+  }
+  std::atomic<int>& unreturned = address_->unreturned_credit[choice];
+  if (std::int64_t{unreturned += tokens} * credit_pieces < address_->stream_credit) return;
+  caf::anon_send(address_->actor, message::Acknowledge{choice, unreturned.exchange(0)});
 }
 
 struct Engine::Parts {
@@ -103,11 +112,14 @@ RequestHandle Engine::submit(Request request, EventSink sink) {
     sink(Failed{std::move(*error)});
     return {};
   }
-  const SequenceId first_sequence = parts_->next_sequence.fetch_add(request.choice_count());
-  RequestHandle handle;
-  handle.address_ = std::make_shared<RequestHandle::Address>(spawn_request(
+  const int choices = request.choice_count();
+  const SequenceId first_sequence = parts_->next_sequence.fetch_add(choices);
+  const RequestActor actor = spawn_request(
       parts_->system, stage,
-      {std::move(request), std::move(sink), std::get<Permit>(std::move(room)), first_sequence}));
+      {std::move(request), std::move(sink), std::get<Permit>(std::move(room)), first_sequence});
+  RequestHandle handle;
+  handle.address_ = std::make_shared<RequestHandle::Address>(RequestHandle::Address{
+      actor, stage.options.stream_credit, std::vector<std::atomic<int>>(choices)});
   return handle;
 }
 

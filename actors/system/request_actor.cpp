@@ -5,9 +5,6 @@
 namespace troupe {
 namespace {
 
-// Credit goes back in a few large pieces, not token by token.
-constexpr int credit_pieces = 4;
-
 class RequestImpl : public RequestActor::base {
  public:
   RequestImpl(caf::actor_config& config, const Stage* stage, Submission* submission)
@@ -104,7 +101,6 @@ class RequestImpl : public RequestActor::base {
       spec.timeline = timeline;
       if (request_.paced) spec.credit = stage_.options.stream_credit;
     }
-    unreturned_credit_.resize(specs.size());
     send(stage_.scheduler, message::AddSequences{std::move(specs)});
     sink_(std::move(admitted));
   }
@@ -137,12 +133,8 @@ class RequestImpl : public RequestActor::base {
   }
 
   void acknowledge(int choice, int tokens) {
-    if (!reply_.is_open(choice) || tokens <= 0) return;
-    int& unreturned = unreturned_credit_[choice];
-    unreturned += tokens;
-    if (unreturned * credit_pieces < stage_.options.stream_credit) return;
-    send(stage_.scheduler,
-         message::AddCredit{first_sequence_ + choice, std::exchange(unreturned, 0)});
+    if (!reply_.is_open(choice)) return;
+    send(stage_.scheduler, message::AddCredit{first_sequence_ + choice, tokens});
   }
 
   // The one way out. The permit and the record go first, so that a client that has its answer
@@ -173,7 +165,6 @@ class RequestImpl : public RequestActor::base {
   std::vector<SequenceSpec> prompt_specs_;  // One for each prompt, until they are admitted.
   bool awaits_grammar_ = false;
   GrammarLease grammar_;
-  std::vector<int> unreturned_credit_;
   bool saw_token_ = false;
 };
 

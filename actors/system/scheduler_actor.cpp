@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <unordered_map>
 
 #include "actors/scheduler/scheduler.hpp"
@@ -5,6 +6,9 @@
 
 namespace troupe {
 namespace {
+
+// While streams only decode, quick steps share a report.
+constexpr std::chrono::milliseconds report_interval{50};
 
 SchedulerConfig scheduler_config(const Stage& stage) {
   return {.capacity = stage.model.capacity,
@@ -33,7 +37,7 @@ class SchedulerImpl : public SchedulerActor::base {
         [this](message::CancelSequence cancelled) { cancel(cancelled.id, cancelled.id + 1); },
         [this](StepResult& result) {
           const TimePoint at = now();
-          advance(scheduler_.complete(std::move(result), at), at);
+          advance(scheduler_.complete(std::move(result), at), at, /*after_step=*/true);
         },
     };
   }
@@ -73,10 +77,15 @@ class SchedulerImpl : public SchedulerActor::base {
 
   // The device gets its next step first. The metrics hear before any client does, so that a scrape
   // after a reply includes it.
-  void advance(std::vector<SequenceUpdate> updates, TimePoint at) {
+  void advance(std::vector<SequenceUpdate> updates, TimePoint at, bool after_step = false) {
     while (auto plan = scheduler_.plan(at)) send(stage_.executor, std::move(*plan));
     if (scheduler_.take_finish_order()) send(stage_.executor, FinishStep{});
-    send(stage_.metrics, scheduler_.take_report());
+    if (!after_step || at >= next_report_at_ || scheduler_.has_news() ||
+        std::ranges::any_of(updates,
+                            [](const SequenceUpdate& update) { return update.end.has_value(); })) {
+      send(stage_.metrics, scheduler_.take_report());
+      next_report_at_ = at + report_interval;
+    }
     for (SequenceUpdate& update : updates) {
       const auto owner = owners_.find(update.id);
       const bool ended = update.end.has_value();
@@ -87,6 +96,7 @@ class SchedulerImpl : public SchedulerActor::base {
 
   const Stage& stage_;
   Scheduler scheduler_;
+  TimePoint next_report_at_;
   std::unordered_map<SequenceId, RequestActor> owners_;
   std::unordered_map<caf::actor_id, std::pair<SequenceId, SequenceId>> requests_;
 };

@@ -119,7 +119,15 @@ def throughput() -> Row:
             ("Reply length", "Generated tokens of a finished request.", "generation"),
         ]
     ]
-    return [[generated, prompts, *lengths]]
+    guessed, right = (rate(f"vllm:spec_decode_num_{n}_tokens_total") for n in ("draft", "accepted"))
+    guesses = graph(
+        "Speculation",
+        "Tokens guessed from earlier text, and those that were right and so took no step of their "
+        "own. Guesses are made only while they save time.",
+        "suffix: tok/s",
+        {"guessed": guessed, "right": right},
+    )
+    return [[generated, prompts, guesses], lengths]
 
 
 def outcomes() -> Row:

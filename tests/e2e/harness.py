@@ -78,6 +78,8 @@ def read_to_end(sock):
 class Server:
     """A server process. Leaving its `with` block stops it and requires a clean exit."""
 
+    exit_status = 0
+
     def __init__(self, command):
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(command, stdout=self._log, stderr=self._log)
@@ -111,7 +113,7 @@ class Server:
         with self._log:
             try:
                 self.process.terminate()
-                assert self.process.wait(PATIENCE_S) == 0, self.log()
+                assert self.process.wait(PATIENCE_S) == self.exit_status, self.log()
                 assert not re.search("Sanitizer|runtime error:", self.log()), self.log()
             finally:
                 self.process.kill()

@@ -5,7 +5,9 @@
 //   bytes[N]   under a constraint, picks tokens of at most N bytes.
 //   slow[MS]   makes every step of the sequence take that long.
 //   fail[P]    gives logits that cannot be sampled at output position P.
+//   crash[P]   breaks the device at output position P.
 //
+// It guesses no tokens unless speculate=1.
 // Usage: scripted-server MODEL_FOLDER [NAME=NUMBER]...
 
 #include <fmt/core.h>
@@ -85,6 +87,9 @@ class ScriptedBackend final : public Backend {
     const std::string& script = outputs_[job.output].script;
     const std::size_t position = job.random.position;
     if (find_command(script, "fail") == std::to_string(position)) return std::nullopt;
+    if (find_command(script, "crash") == std::to_string(position)) {
+      throw std::runtime_error("the device is lost");
+    }
     SampledToken result{.token = job.given.value_or(0)};
     if (!job.given) result.token = job.allowed.empty() ? pick(script, position) : pick_allowed(job);
     if (!job.top_logprobs) return result;
@@ -146,6 +151,7 @@ void apply_settings(std::span<char*> arguments, net::ServerOptions& server, Engi
   };
   take("max_num_seqs", engine.max_num_seqs);
   take("max_queued", engine.max_queued);
+  take("speculate", engine.speculate);
   take("stream_credit", engine.stream_credit);
   take("grammar_cache_mb", engine.grammar_cache_mb);
   take("max_connections", server.max_connections);
@@ -167,14 +173,22 @@ void apply_settings(std::span<char*> arguments, net::ServerOptions& server, Engi
 void serve(std::span<char*> arguments) {
   if (arguments.empty()) throw std::runtime_error("name a model folder");
   net::ServerOptions server_options{.port = 0};
-  EngineOptions engine_options;
+  EngineOptions engine_options{.speculate = false};
   apply_settings(arguments.subspan(1), server_options, engine_options);
   net::Server server(server_options);
   Model model{.name = "scripted", .root = arguments[0], .text = load_text_model(arguments[0], "")};
   model.backend = std::make_unique<ScriptedBackend>(model.text);
-  Engine engine(std::move(model), engine_options);
-  fmt::print(stderr, "Serving scripted at {}\n", server.url());
-  server.run(engine);
+  std::string failure;
+  engine_options.on_failure = [&](const std::string& reason) {
+    failure = reason;
+    server.stop();
+  };
+  {
+    Engine engine(std::move(model), engine_options);
+    fmt::print(stderr, "Serving scripted at {}\n", server.url());
+    server.run(engine);
+  }
+  if (!failure.empty()) throw std::runtime_error(failure);
 }
 
 }  // namespace

@@ -226,6 +226,18 @@ def test_stopping_ends_long_requests_with_an_error():
         server.process.wait(PATIENCE_S)
 
 
+def test_a_device_fault_ends_open_streams_with_its_text_and_then_the_server():
+    with Server.scripted() as server, asking(server, "chat", ENDLESS) as streaming:
+        server.exit_status = 1
+        server.wait_for_load(running=1)
+        fatal = server.post("/v1/completions", prompt="crash[2]").error(503)
+        assert fatal["code"] == "engine_failed"
+        assert "the device is lost" in fatal["message"]
+        assert parse_sse("chat", read_reply(streaming).body)[-1]["error"] == fatal
+        server.process.wait(PATIENCE_S)
+        assert "the device is lost" in server.log()
+
+
 def test_stopping_does_not_wait_for_stalled_clients():
     never = 2000 * PATIENCE_S
     settings = {"stalled_reader_timeout_ms": never, "header_timeout_ms": never}

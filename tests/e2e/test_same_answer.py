@@ -16,8 +16,9 @@ STORY = "Once upon a time, in a village by the sea,"
 
 @pytest.fixture(scope="module")
 def alone():
-    """Given one request at a time, with no cache."""
-    with Server.real("--no-prefix-caching", "--kv-cache-tokens", 2048) as server:
+    """Given one request at a time, with no cache and no guesses."""
+    flags = ["--no-prefix-caching", "--speculate", "off", "--kv-cache-tokens", 2048]
+    with Server.real(*flags) as server:
         yield server
 
 
@@ -117,6 +118,34 @@ def test_one_prompt_alone_many_times_and_among_strangers(server, alone):
     for prompts in ([STORY] * 8, [*strangers, STORY, STORY]):
         outputs = at_once(lambda prompt: streamed(server, "completions", prompt, **GREEDY), prompts)
         assert outputs[-prompts.count(STORY) :] == [expected] * prompts.count(STORY)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {},
+        {"temperature": 0.7, "seed": 3, "frequency_penalty": 0.1},
+        {"guided_regex": "( [A-Za-z]+,?){1,40}[.]"},
+        {"stop": "by the"},
+    ],
+    ids=["greedy", "sampled", "constrained", "stopped"],
+)
+def test_guesses_change_no_token(server, alone, fields):
+    prompt = " ".join([STORY] * 3) + " Once upon"
+    fields = GREEDY | {"max_tokens": 16} | fields
+    right = server.metric("vllm:spec_decode_num_accepted_tokens_total")
+    output = streamed(server, "completions", prompt, **fields)
+    assert output == plain(alone, "completions", prompt, **fields)
+    assert server.metric("vllm:spec_decode_num_accepted_tokens_total") > right
+    assert alone.metric("vllm:spec_decode_num_draft_tokens_total") == 0
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_every_route_carries_several_guessed_tokens_in_a_step(route):
+    text = "Guessed text: 鬱 🦜 ฬ, and a few more words to end it."
+    with Server.scripted(speculate=1) as server:
+        assert streamed(server, route, f"say[{text}]", top_logprobs=1).text == text
+        assert server.metric("vllm:spec_decode_num_accepted_tokens_total") > 8
 
 
 def test_seeds_repeat_and_differ(server, alone):

@@ -71,6 +71,8 @@ def send_real_traffic(server, was_seen):
     replies += [server.post("/v1/completions", **repeated).ok() for _ in range(2)]
     ends_at_once = {"prompt": "Hi", "logit_bias": {"500": 100}, "stop_token_ids": [500]}
     replies.append(server.post("/v1/completions", **ends_at_once).ok())
+    guessable = {"prompt": [500] * 20, "logit_bias": {"500": 100}, "max_tokens": 12}
+    replies.append(server.post("/v1/completions", **guessable).ok())
     server.post("/v1/completions", prompt=[100] * 1000).error(400)
     # The first mask of so tangled a pattern takes more work than one step allows.
     tangled = {

@@ -22,12 +22,7 @@ from monitoring import (
 
 SERVICES = read_yaml(EXAMPLE / "compose.yaml")["services"]
 DOCS = ROOT / "docs/metrics.md"
-# A constant, and two counters that stay at zero until there is speculation.
-WITHOUT_PANEL = {
-    "vllm:cache_config_info",
-    "vllm:spec_decode_num_draft_tokens_total",
-    "vllm:spec_decode_num_accepted_tokens_total",
-}
+WITHOUT_PANEL = {"vllm:cache_config_info"}  # A constant.
 
 
 def test_the_dashboard_is_what_the_generator_writes(tmp_path):
