@@ -61,19 +61,20 @@ void reshape(TinyModel& model, int width, int mlp_width, const HeadShape& heads)
   model.save();
 }
 
-void check_synthetic_model(const TinyModel& model, Quant quant, int length, int step_tokens) {
+void check_synthetic_model(TinyModel& model, Quant quant, int length, int step_tokens) {
   const std::vector<TokenId> tokens = Random(2).tokens(length, 37);
-  const std::vector<float> all = reference_logprobs(model, tokens, quant);
+  const auto backend = load_on_gpu(model, {.quant = quant, .max_step_tokens = step_tokens});
+  round_as_on_gpu(model, quant);
+  model.save();
+  const std::vector<float> all = reference_logprobs(model, tokens);
   std::vector<int> positions;
   std::vector<float> expected;
   for (int position = 0; position < length; position += 1 + length / 12) {
     positions.push_back(position);
     expected.insert(expected.end(), &all[position * 37], &all[position * 37] + 37);
   }
-  const auto backend = load_on_gpu(model, {.quant = quant, .max_step_tokens = step_tokens});
   const auto actual = read_in_chunks(*backend, tokens, positions, {1, step_tokens, 1, 5, 33});
-  // The reference also rounds the inputs of quantised products to 8 bits, in its own way.
-  CHECK(worst_error(actual, expected) < (quant == Quant::none ? 0.015 : 0.04));
+  CHECK(worst_error(actual, expected) < 0.015);
 }
 
 TEST_CASE("every family's GGUF form gives transformers' logprobs") {

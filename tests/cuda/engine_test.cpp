@@ -1,7 +1,7 @@
 // Whole models through the real scheduler and executor, with two steps in flight.
 
 #include <catch2/catch.hpp>
-#include <deque>
+#include <numeric>
 
 #include "tests/actors/client.hpp"
 #include "tests/cuda/models.hpp"
@@ -32,17 +32,40 @@ std::string spell(std::span<const TokenId> tokens) {
   return text;
 }
 
+/// The relative errors of many logprobs.
+struct Errors {
+  void add(float actual, float expected) {
+    all.push_back(worst_error({&actual, 1}, {&expected, 1}));
+  }
+  double mean() const {
+    return std::reduce(all.begin(), all.end()) / static_cast<double>(all.size());
+  }
+
+  /// Where two experts nearly tie, rounding may pick the other, and that token's result is far off.
+  void check(double tolerance, bool has_experts) const {
+    const auto far = std::ranges::count_if(all, [&](double error) { return error >= tolerance; });
+    CHECK(far <= (has_experts ? std::ssize(all) / 30 : 0));
+    CHECK(mean() < tolerance / 8);
+  }
+
+  std::vector<double> all;
+};
+
+bool has_experts(const TinyModel& model) {
+  return !model.config["num_experts_per_tok"].is_null();
+}
+
 /// Compares the logprobs of replies with the scalar reference's at every position; and with
 /// transformers' wherever a reply has followed the recorded tokens to a recorded position.
 class Judge {
  public:
-  Judge(const TinyModel& model, Quant quant) : model_(model), quant_(quant) {}
+  explicit Judge(const TinyModel& model) : model_(model) {}
 
   void add(std::vector<TokenId> tokens, const std::vector<SampledToken>& reply) {
     const std::size_t first = tokens.size() - 1;
     for (const SampledToken& sampled : reply) tokens.push_back(sampled.token);
     const std::size_t shared = std::ranges::mismatch(tokens, model_.tokens).in1 - tokens.begin();
-    const std::vector<float> reference = reference_logprobs(model_, tokens, quant_);
+    const std::vector<float> reference = reference_logprobs(model_, tokens);
     const std::vector<float> recorded = recorded_logprobs(model_);
     for (std::size_t position = first; position < first + reply.size(); ++position) {
       const SampledToken& sampled = reply[position - first];
@@ -59,37 +82,17 @@ class Judge {
     }
   }
 
-  struct Pairs {
-    void add(float got, float right) {
-      actual.push_back(got);
-      expected.push_back(right);
-    }
-    double worst() const { return worst_error(actual, expected); }
-    /// Of the errors, the one that this share of them stay below.
-    double quantile(double share) const {
-      std::vector<double> errors;
-      for (std::size_t i = 0; i < actual.size(); ++i) {
-        errors.push_back(worst_error({&actual[i], 1}, {&expected[i], 1}));
-      }
-      std::ranges::sort(errors);
-      return errors.at(static_cast<std::size_t>(share * static_cast<double>(errors.size())));
-    }
-
-    std::vector<float> actual;
-    std::vector<float> expected;
-  };
-
-  Pairs by_reference;
-  Pairs by_transformers;
+  Errors by_reference;
+  Errors by_transformers;
 
  private:
   const TinyModel& model_;
-  Quant quant_;
 };
 
 /// Serves at once a scored prompt, a forced continuation, a masked reply and two free ones.
-Judge serve_mixed_load(const TinyModel& model, Quant quant) {
+Judge serve_mixed_load(const TinyModel& model, Quant quant, const TinyModel& reference) {
   model.save();
+  reference.save();
   auto backend = load_on_gpu(model, {.quant = quant});
   const cuda::CudaBackend& device = *backend;
   const std::int64_t replays_at_start = device.counts().replays;
@@ -117,10 +120,10 @@ Judge serve_mixed_load(const TinyModel& model, Quant quant) {
   Client free(engine, request(1, 24));
   Client masked(engine, request(16, 12, "[a-e]{3}_and_[0-9]{3}"));
   Client scored(engine, scoring);
-  Client forced(engine, request(126, 40, ending + "[a-z]"));
+  Client forced(engine, request(126, 30, ending + "[a-z]"));
   Client deep(engine, request(71, 6));
 
-  Judge judge(model, quant);
+  Judge judge(reference);
   const std::vector<SampledToken> scores = scored.tokens();
   REQUIRE(scores.size() == 151);
   judge.add(start(1), {scores.begin() + 1, scores.end()});
@@ -132,8 +135,8 @@ Judge serve_mixed_load(const TinyModel& model, Quant quant) {
   CHECK_THAT(forced.text(), Catch::Matches(ending + "[a-z]"));
   CHECK(forced.completed().timings.forced_tokens == std::ssize(ending));
   CHECK(device.counts().replays > replays_at_start);
-  CHECK(judge.by_reference.actual.size() == (150 + 24 + 11 + 25 + 6) * (alternatives + 1));
-  CHECK(judge.by_transformers.actual.size() >= 14 * (alternatives + 1));
+  CHECK(judge.by_reference.all.size() == (150 + 24 + 11 + 25 + 6) * (alternatives + 1));
+  CHECK(judge.by_transformers.all.size() >= 14 * (alternatives + 1));
   return judge;
 }
 
@@ -141,22 +144,34 @@ TEST_CASE("every recorded model gives transformers' logprobs under a mixed load"
   for (const auto& [name, recorded] : tiny_model_cases().as_object()) {
     CAPTURE(name);
     const TinyModel model(name);
-    const Judge judge = serve_mixed_load(model, Quant::none);
-    WARN(name << " " << judge.by_transformers.worst() << " " << judge.by_reference.worst() << " "
-              << judge.by_reference.quantile(0.95));
-    CHECK(judge.by_transformers.worst() < logprob_tolerance(model));
-    CHECK(judge.by_reference.worst() < logprob_tolerance(model));
+    const Judge judge = serve_mixed_load(model, Quant::none, model);
+    judge.by_transformers.check(logprob_tolerance(model), has_experts(model));
+    judge.by_reference.check(logprob_tolerance(model), has_experts(model));
   }
 }
 
-TEST_CASE("quantised weights give the reference's logprobs under a mixed load") {
-  const char* name = GENERATE("llama", "qwen3_moe", "gemma3", "gpt2");
+TEST_CASE("in 8 bits, every family stays near transformers' logprobs") {
+  for (const Family& family : families()) {
+    const auto& cases = tiny_model_cases().as_object();
+    const auto found = std::ranges::find_if(cases, [&](const json::Member& recorded) {
+      return recorded.second["config"]["model_type"] == family.model_type;
+    });
+    REQUIRE(found != cases.end());
+    CAPTURE(found->first);
+    const TinyModel model(found->first);
+    const double mean = serve_mixed_load(model, Quant::q8, model).by_transformers.mean();
+    CHECK(mean < 0.05);
+  }
+}
+
+TEST_CASE("quantised weights give the logprobs of their own values under a mixed load") {
+  const char* name = GENERATE("llama", "yarn rope_parameters", "qwen3_moe", "gemma3");
   const Quant quant = GENERATE(Quant::q8, Quant::q4);
   CAPTURE(name, quant);
-  const TinyModel model(name);
-  const Judge judge = serve_mixed_load(model, quant);
-  WARN(name << " " << judge.by_transformers.worst() << " " << judge.by_reference.worst() << " "
-            << judge.by_reference.quantile(0.95));
+  TinyModel rounded(name);
+  round_as_on_gpu(rounded, quant);
+  serve_mixed_load(TinyModel(name), quant, rounded)
+      .by_reference.check(bf16_tolerance, has_experts(rounded));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tests/cuda/support.hpp"
 #include "tests/gpu/support.hpp"
 
 namespace troupe::testing {
@@ -43,10 +44,8 @@ std::vector<float> all_logprobs(Backend& backend, std::span<const int> outputs) 
   return logprobs;
 }
 
-std::vector<float> reference_logprobs(const TinyModel& model, std::span<const TokenId> tokens,
-                                      Quant quant) {
-  const auto backend =
-      model.load({.quant = quant, .threads = 1, .kernels = KernelChoice::reference});
+std::vector<float> reference_logprobs(const TinyModel& model, std::span<const TokenId> tokens) {
+  const auto backend = model.load({.threads = 1, .kernels = KernelChoice::reference});
   const std::vector<PageId> pages = Random(0).shuffled_pages(backend->capacity().page_count);
   const ForwardRow row{tokens, 0, pages, static_cast<int>(tokens.size())};
   backend->forward({&row, 1});
@@ -58,11 +57,21 @@ std::vector<float> recorded_logprobs(const TinyModel& model) {
   return log_softmax(model.recorded_logits, model.recorded_logits.size() / model.positions.size());
 }
 
+void round_as_on_gpu(TinyModel& model, Quant quant) {
+  cuda::Context context(test_limits);
+  cuda::CudaOperations set(context);
+  for (auto& [name, stored] : model.tensors) {
+    const bool is_table = name.ends_with("embed_tokens.weight") || name == "lm_head.weight";
+    if (!is_table && !name.ends_with("_proj.weight")) continue;
+    stored.tensor = as_held(set, stored.tensor, is_table ? sensitive_quant(quant) : quant);
+  }
+}
+
 double logprob_tolerance(const TinyModel& model) {
   const bool has_bf16 = std::ranges::any_of(model.tensors, [](const auto& named) {
     return named.second.tensor.type == ElementType::bf16;
   });
-  return has_bf16 ? 0.05 : 0.01;
+  return has_bf16 ? bf16_tolerance : f16_tolerance;
 }
 
 }  // namespace troupe::testing

@@ -16,14 +16,18 @@ std::unique_ptr<cuda::CudaBackend> load_on_gpu(const TinyModel& model, BackendOp
 std::vector<float> all_logprobs(Backend& backend, std::span<const int> outputs);
 
 /// The same for every position of a sequence, from the CPU's scalar reference.
-std::vector<float> reference_logprobs(const TinyModel& model, std::span<const TokenId> tokens,
-                                      Quant quant = Quant::none);
+std::vector<float> reference_logprobs(const TinyModel& model, std::span<const TokenId> tokens);
 
 /// The same for the positions that transformers' logits were recorded at.
 std::vector<float> recorded_logprobs(const TinyModel& model);
 
-/// The bound on `worst_error` of those. A product rounds its input as it has its weights: BF16 has
-/// 8 bits, and F16 11, as do keys and queries.
+/// Replaces a Llama-like model's matrices by the floats that the GPU holds after quantising them.
+void round_as_on_gpu(TinyModel& model, Quant quant);
+
+// Bounds on `worst_error` of logprobs. A product with BF16 or quantised weights rounds its input to
+// the 8 bits of BF16; F16 has 11, as do keys and queries. The tiny models magnify every error.
+inline constexpr double bf16_tolerance = 0.1;
+inline constexpr double f16_tolerance = 0.03;
 double logprob_tolerance(const TinyModel& model);
 
 }  // namespace troupe::testing

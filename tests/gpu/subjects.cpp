@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <catch2/catch.hpp>
-#include <numeric>
 
 #include "gpu/cpu/operation_sets.hpp"
 #include "tests/gpu/support.hpp"
@@ -12,18 +11,6 @@ namespace {
 
 int token_count(const MatrixSource& source, const std::vector<float>& input) {
   return static_cast<int>(input.size()) / source.weights.front().columns;
-}
-
-/// The same matrix in F32, with the values that the set holds once it has loaded it.
-MatrixSource as_held(Operations& set, MatrixSource source, Quant quant) {
-  for (Tensor& part : source.weights) {
-    std::vector<TokenId> ids(part.rows);
-    std::iota(ids.begin(), ids.end(), 0);
-    Guarded rows(set, part.rows, part.columns);
-    set.embed(*set.load_matrix({{part}}, quant), ids, rows.view());
-    part = make_tensor(ElementType::f32, part.rows, rows.values());
-  }
-  return source;
 }
 
 }  // namespace
@@ -63,8 +50,10 @@ void check_product(const MatrixSource& source, Quant quant, std::vector<float> i
                                    [&](Operations& set) { return compute(set, source, quant); });
   }
   for_each_set([&](Operations& set) {
+    MatrixSource held = source;
+    for (Tensor& part : held.weights) part = as_held(set, part, quant);
     const std::vector<float> expected =
-        compute(*cpu::make_reference_operations(), as_held(set, source, quant), Quant::none);
+        compute(*cpu::make_reference_operations(), held, Quant::none);
     CHECK(worst_error(compute(set, source, quant), expected) < tolerance);
   });
 }

@@ -45,6 +45,14 @@ std::vector<float> with_8_bits(std::span<const float> values) {
   return to_floats(make_tensor(ElementType::bf16, 1, values));
 }
 
+Tensor as_held(Operations& set, const Tensor& matrix, Quant quant) {
+  std::vector<TokenId> ids(matrix.rows);
+  std::iota(ids.begin(), ids.end(), 0);
+  Guarded rows(set, matrix.rows, matrix.columns);
+  set.embed(*set.load_matrix({{matrix}}, quant), ids, rows.view());
+  return make_tensor(ElementType::f32, matrix.rows, rows.values());
+}
+
 void poison(Operations& set, KvCache& cache) {
   set.write(std::vector(cache.memory().size(), std::byte{0xff}), cache.memory().data());
 }

@@ -24,6 +24,9 @@ std::string error_of(const std::function<void()>& action);
 /// Rounded so that BF16 holds them exactly, and F16 too if they are of a moderate size.
 std::vector<float> with_8_bits(std::span<const float> values);
 
+/// In F32, the values that the set holds once it has loaded the matrix.
+Tensor as_held(Operations& set, const Tensor& matrix, Quant quant);
+
 /// Makes every F16 of the cache a NaN. Without its set, it is in ordinary memory.
 void poison(KvCache& cache);
 void poison(Operations& set, KvCache& cache);
