@@ -29,6 +29,7 @@ class TrialRun {
 
   std::vector<TrialResult> run() {
     try_normalize();
+    try_handover();
     try_attention(false);
     try_attention(true);
     for (const ElementType type : float_types) try_products(type);
@@ -94,7 +95,22 @@ class TrialRun {
     keep("normalisation", out);
   }
 
-  /// With an interleaved rotation of a part of each head, it also has a window.
+  /// A norm and a product each leave their result in the form that the next product reads.
+  void try_handover() {
+    constexpr int columns = 64;
+    const Tensor square = pattern_tensor(ElementType::bf16, columns, columns, 18);
+    const auto matrix = set_.load_matrix({{square}}, Quant::none);
+    Activations normed = values(tokens_, columns, 0);
+    Activations inner = values(tokens_, columns, 0);
+    normed.feeds = inner.feeds = matrix.get();
+    const Activations out = values(tokens_, columns, 19);
+    set_.normalize(out, {.weight = vector(columns, 20), .epsilon = 10}, normed);
+    set_.project_activated(*matrix, Activation::silu, normed, inner);
+    set_.project_add(*matrix, inner, out);
+    keep("rounded inputs", out);
+  }
+
+  /// With an interleaved rotation of a part of each head, it also has a window and norms.
   void try_attention(bool interleaved) {
     constexpr int page_count = 9;  // More than a tile of any set.
     constexpr int length = (page_count - 1) * page_tokens + 3;
@@ -105,8 +121,9 @@ class TrialRun {
     const Activations qkv = values(length, heads.qkv_width(), 7);
     const TokenRun all{0, length, 0, pages};
     const int dims = interleaved ? std::max(heads.head_dim - 4, 0) : heads.head_dim;
-    set_.rotate_and_store(qkv, {}, {pattern(length * dims, 8), dims, interleaved}, {&all, 1},
-                          *cache, 0);
+    const Norm norm{.weight = interleaved ? vector(heads.head_dim, 21) : nullptr, .epsilon = 0.5F};
+    set_.rotate_and_store(qkv, {norm, norm}, {pattern(length * dims, 8), dims, interleaved},
+                          {&all, 1}, *cache, 0);
     const TokenRun last{length - tokens_, tokens_, length - tokens_, pages};
     const Activations out = values(tokens_, heads.query_width(), 0);
     set_.attend(qkv, {&last, 1}, *cache, 0, {0.25F, interleaved ? 3 : 0}, out);

@@ -13,7 +13,7 @@ namespace troupe {
 /// The defaults leave a remainder for every tile, block and vector.
 struct Trial {
   Quant quant = Quant::none;
-  int tokens = 7;  // At most 128.
+  int tokens = 7;  // At most 131.
   HeadShape heads{.query_heads = 3, .kv_heads = 1, .head_dim = 18};
   KvType kv_type = KvType::f16;
 };

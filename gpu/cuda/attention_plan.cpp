@@ -16,6 +16,13 @@ int pieces_of(const TokenRun& run, int group, int piece_rows) {
   return (run.count * group + piece_rows - 1) / piece_rows;
 }
 
+/// Too few pieces to fill the device, and so many keys that the whole step would wait for them.
+bool would_lag(const TokenRun& run, const AttentionRule& rule, const AttentionGeometry& geometry) {
+  constexpr int many_keys = 2048;
+  return pieces_of(run, geometry.group, geometry.prompt_rows) < geometry.least_prompt_pieces &&
+         run.first_position - rule.first_seen(run.first_position) > many_keys;
+}
+
 int page_start(int position) {
   return position / page_tokens * page_tokens;
 }
@@ -75,9 +82,12 @@ AttentionPlan plan_attention(std::span<const TokenRun> runs,
                              std::span<const PageId* const> page_tables, const AttentionRule& rule,
                              const AttentionGeometry& geometry) {
   const int group = geometry.group;
+  const auto may_be_prompt = [&](const TokenRun& run) {
+    return run.count > page_tokens && !would_lag(run, rule, geometry);
+  };
   int prompt_pieces = 0;
   for (const TokenRun& run : runs) {
-    if (run.count > page_tokens) prompt_pieces += pieces_of(run, group, geometry.prompt_rows);
+    if (may_be_prompt(run)) prompt_pieces += pieces_of(run, group, geometry.prompt_rows);
   }
 
   AttentionPlan plan;
@@ -85,7 +95,7 @@ AttentionPlan plan_attention(std::span<const TokenRun> runs,
   int output = 0;
   for (std::size_t index = 0; index < runs.size(); ++index) {
     const TokenRun& run = runs[index];
-    const bool is_prompt = run.count > page_tokens && prompt_pieces >= geometry.least_prompt_pieces;
+    const bool is_prompt = may_be_prompt(run) && prompt_pieces >= geometry.least_prompt_pieces;
     const int piece_rows = is_prompt ? geometry.prompt_rows : split_rows;
     for (int row = 0; row < run.count * group; row += piece_rows) {
       const int rows = std::min(piece_rows, run.count * group - row);

@@ -17,7 +17,7 @@ namespace {
 // cuBLASLt loads a kernel when a shape first needs it, which may be long after the start.
 constexpr std::int64_t library_reserve_bytes = 128 << 20;
 // Scratch, kernels and graphs, which only loading measures. Advice from before that leaves room.
-constexpr std::int64_t unmeasured_bytes = 640 << 20;
+constexpr std::int64_t unmeasured_bytes = 896 << 20;
 // The scheduler keeps a record of each page, and a tiny model could fill a card with them.
 constexpr std::int64_t most_default_pages = 1 << 20;
 

@@ -13,7 +13,7 @@ namespace troupe::cuda {
 namespace {
 
 // Few tokens and many take different kernels.
-constexpr int trial_tokens[] = {7, 100};
+constexpr int trial_tokens[] = {7, 12, 40, 130};
 // Inputs have 16 bits here, and 8 in the reference's quantised products. A fault is far larger.
 constexpr Tolerance trial_tolerance{.of_largest = 0.03F};
 
@@ -45,6 +45,8 @@ std::optional<std::string_view> find_fault(const ModelConfig& config, Quant quan
   CudaOperations operations(context);
   const HeadShape heads{config.heads.group_size(), 1, config.heads.head_dim};
   for (const int tokens : trial_tokens) {
+    // On a large card, so small a prompt would never reach the kernel for prompts.
+    if (tokens == *std::rbegin(trial_tokens)) context.device.processors = 1;
     const Trial trial{.quant = quant, .tokens = tokens, .heads = heads};
     const auto expected = run_trial(*cpu::make_reference_operations(), trial);
     if (auto fault = find_mismatch(run_trial(operations, trial), expected, trial_tolerance)) {

@@ -28,7 +28,7 @@ int most_streamed_tokens(const Segments& matrix) {
   int most = 0;
   for (const Segment& segment : matrix.list) {
     const WeightFormat format = segment.format;
-    most = std::max(most, is_tiled(format) ? 64 : format == WeightFormat::f32 ? 8 : 16);
+    most = std::max(most, is_tiled(format) ? 128 : format == WeightFormat::f32 ? 8 : 16);
   }
   return most;
 }

@@ -13,7 +13,7 @@ struct ProductBounds {
   std::int64_t packed = 64 << 20;     // Weights on the host, while they load.
   std::int64_t expanded = 128 << 20;  // Quantised weights as BF16.
   std::int64_t plain_sums = 64 << 20;
-  std::int64_t wide_sums = 256 << 20;  // Of a gated matrix, or of experts.
+  std::int64_t wide_sums = 512 << 20;  // Of a gated matrix, or of experts.
 };
 
 /// Neighbouring rows that share a format.

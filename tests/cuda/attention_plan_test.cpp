@@ -89,4 +89,11 @@ TEST_CASE("long prompts go first, and one too short for the device is split", "[
   CHECK(plan_for(std::span(runs).last(1), 1000, geometry).prompts.empty());
 }
 
+TEST_CASE("a short run after a long prefix is split, also beside a prompt", "[attention]") {
+  constexpr cuda::AttentionGeometry geometry{4, 128, 33, 4};
+  const auto plan = plan_for(std::vector<TokenRun>{{0, 128, 0}, {128, 20, 100'000}}, 0, geometry);
+  CHECK(plan.prompts.size() == 4);
+  CHECK(std::ranges::max(share_keys(plan)) < 20'000);
+}
+
 }  // namespace troupe::testing

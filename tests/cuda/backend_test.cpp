@@ -101,7 +101,7 @@ TEST_CASE("a synthetic model with real head sizes matches the reference") {
   CAPTURE(heads.head_dim, quant);
   TinyModel model("llama");
   reshape(model, 128, 192, heads);
-  check_synthetic_model(model, quant, 130, 80);
+  check_synthetic_model(model, quant, 180, 130);
 }
 
 TEST_CASE("a wide synthetic model matches the reference", "[.][large]") {

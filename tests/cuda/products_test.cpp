@@ -9,7 +9,7 @@ namespace {
 
 using cuda::Precision;
 
-constexpr int many_tokens = 65;  // From here on, quantised weights are expanded to BF16.
+constexpr int many_tokens = 129;  // From here on, quantised weights are expanded to BF16.
 
 struct ProductCase {
   int tokens = 1;
@@ -120,7 +120,7 @@ TEST_CASE("fused matrices are right for any parts, epilogue and precision") {
                         : trial % 7 < 3 ? 8 * random.between(1, 20)
                                         : random.between(1, 150);
     ProductCase test{
-        .tokens = random.between(0, 2) == 0 ? random.between(65, 80) : random.between(1, 36),
+        .tokens = random.between(0, 2) == 0 ? random.between(100, 160) : random.between(1, 36),
         .quant = static_cast<Quant>(std::max(0, random.between(-1, 2))),
         .activation = static_cast<Activation>(std::max(0, random.between(-1, 2))),
         .is_input_f32 = random.between(0, 1) == 0};

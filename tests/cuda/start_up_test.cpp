@@ -86,9 +86,9 @@ TEST_CASE("too little memory is an error with both sizes and a remedy that works
   CHECK_THAT(low, Contains("needs at least") && Contains("2.1 GB of 2.1 GB is free"));
   CHECK(error({.gpu_memory_utilization = number_after("utilization", low)}) == "no error");
 
-  const std::string large = error({.kv_cache_tokens = 50'000'000, .gpu_memory_utilization = 0.4});
+  const std::string large = error({.kv_cache_tokens = 50'000'000, .gpu_memory_utilization = 0.5});
   const auto tokens = static_cast<int>(number_after("--kv-cache-tokens", large));
-  CHECK(error({.kv_cache_tokens = tokens, .gpu_memory_utilization = 0.4}) == "no error");
+  CHECK(error({.kv_cache_tokens = tokens, .gpu_memory_utilization = 0.5}) == "no error");
 
   emulation::reset({.total_bytes = 2000 * mib, .foreign_bytes = 1990 * mib});
   CHECK_THAT(error({}), Contains("10 MB of 2.1 GB is free") && Contains("stop other programs"));

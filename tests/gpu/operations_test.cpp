@@ -81,7 +81,7 @@ TEST_CASE("products match the reference for every format and remainder") {
 TEST_CASE("products match the reference for every GGUF type, with few tokens and with many") {
   Random random(11);
   for (const ElementType type : quantized_types) {
-    for (const int tokens : {1, 9, 81}) {
+    for (const int tokens : {1, 9, 81, 130}) {
       const int columns = block_values(type) * random.between(1, 3);
       const int rows = random.between(1, 40);
       CAPTURE(element_name(type), tokens, rows, columns);
