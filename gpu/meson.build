@@ -24,10 +24,11 @@ sanitized = get_option('b_sanitize') != 'none'
 foreach name, flags : kernel_sets
   kernel_args = ['-DTROUPE_ISA=' + name, '-fno-math-errno', flags]
   kernel_libs += static_library('kernels-' + name,
-    'cpu/kernels/attention.cpp', 'cpu/kernels/products.cpp', 'cpu/kernels/rows.cpp',
+    'cpu/kernels/products.cpp', 'cpu/kernels/rows.cpp',
     cpp_args: kernel_args, dependencies: common_dep,
     override_options: ['optimization=3', 'unity=off'])
-  kernel_libs += static_library('integer-kernels-' + name, 'cpu/kernels/integer_products.cpp',
+  kernel_libs += static_library('tile-kernels-' + name,
+    'cpu/kernels/attention.cpp', 'cpu/kernels/integer_products.cpp',
     cpp_args: kernel_args, dependencies: common_dep,
     override_options: ['optimization=' + (sanitized ? '1' : '3'), 'unity=off'])
 endforeach
