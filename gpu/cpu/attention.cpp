@@ -30,7 +30,7 @@ void Attention::run(Activations qkv, std::span<const TokenRun> runs, const Paged
                     int layer, const AttentionRule& rule, Activations out) {
   const Call call{qkv, cache, layer, rule, out};
   make_groups(runs, call);
-  for (Scratch& scratch : scratch_) scratch.query_group = -1;
+  for (Scratch& scratch : scratch_) scratch.query_group = scratch.next_piece = -1;
   if (is_worth_splitting(call)) {
     run_split(call);
   } else {
@@ -86,7 +86,9 @@ void Attention::run_whole(const Call& call) {
   });
 }
 
-/// For a few long sequences: each tile is a piece of its own, and a second pass merges them.
+/// For a few long sequences: each tile is a piece of its own. Results are slow to pass between
+/// cores, so the thread that begins a group merges its tiles for as long as it gets the next one.
+/// The other tiles keep their own totals, for a second pass.
 void Attention::run_split(const Call& call) {
   const int size = call.total_size();
   first_pieces_.assign(1, 0);
@@ -95,6 +97,7 @@ void Attention::run_split(const Call& call) {
     first_pieces_.push_back(first_pieces_.back() + group.tile_count);
     first_floats_.push_back(first_floats_.back() + group.tile_count * group.rows * size);
   }
+  progress_.resize(groups_.size());
   float* const all_totals = split_totals_.reserve(first_floats_.back());
   const auto totals_of = [&](int index, int tile) {
     const Group& group = groups_[index];
@@ -104,15 +107,30 @@ void Attention::run_split(const Call& call) {
   pool_.run(first_pieces_.back(), [&](int piece, int thread) {
     const auto after = std::ranges::upper_bound(first_pieces_, piece);
     const auto index = static_cast<int>(after - first_pieces_.begin() - 1);
-    const int tile = groups_[index].first_tile + piece - first_pieces_[index];
-    clear_totals(call, groups_[index].rows, totals_of(index, tile));
-    attend_tile(call, index, tile, scratch_[thread], totals_of(index, tile));
+    const Group& group = groups_[index];
+    const int tile = group.first_tile + piece - first_pieces_[index];
+    Scratch& scratch = scratch_[thread];
+    const bool continues = tile != group.first_tile && piece == scratch.next_piece;
+    float* totals = totals_of(index, continues ? group.first_tile : tile);
+    if (!continues) clear_totals(call, group.rows, totals);
+    attend_tile(call, index, tile, scratch, totals);
+    if (!continues && tile != group.first_tile) return;
+    scratch.next_piece = piece + 1;
+    progress_[index].next_tile = tile + 1;
+    if (tile + 1 == group.end_tile()) write_results(call, group, totals);
   });
-  pool_.run(static_cast<int>(groups_.size()), [&](int index, int) {
+
+  unfinished_.clear();
+  for (int index = 0; index < std::ssize(groups_); ++index) {
+    if (progress_[index].next_tile < groups_[index].end_tile()) unfinished_.push_back(index);
+  }
+  if (unfinished_.empty()) return;
+  pool_.run(static_cast<int>(unfinished_.size()), [&](int piece, int) {
+    const int index = unfinished_[piece];
     const Group& group = groups_[index];
     const int group_size = call.cache.heads().group_size();
     float* totals = totals_of(index, group.first_tile);
-    for (int tile = group.first_tile + 1; tile < group.end_tile(); ++tile) {
+    for (int tile = progress_[index].next_tile; tile < group.end_tile(); ++tile) {
       const int first = first_row_in_tile(group.tokens, tile, group_size);
       const int end = end_row_in_tile(group.tokens, tile, group_size, call.rule.window);
       kernels_.attention.merge(totals_of(index, tile) + first * size, end - first,

@@ -42,10 +42,15 @@ class Attention {
 
   struct alignas(128) Scratch {
     int query_group = -1;  // Whose queries it holds.
+    int next_piece = -1;   // The one that it could merge straight into a group's total.
     std::vector<float> queries;
     std::vector<int> key_counts;
     std::vector<int> skip_counts;
     Totals totals;
+  };
+
+  struct alignas(128) Progress {
+    int next_tile = 0;  // The first that a group's total lacks.
   };
 
   struct Call {
@@ -75,6 +80,8 @@ class Attention {
   Totals split_totals_;
   std::vector<int> first_pieces_;
   std::vector<int> first_floats_;
+  std::vector<Progress> progress_;
+  std::vector<int> unfinished_;
 };
 
 }  // namespace troupe::cpu

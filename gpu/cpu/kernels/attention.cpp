@@ -96,6 +96,9 @@ void merge(const float* partials, int rows, int padded_dim, float* totals) {
     }
     merge_softmaxes(found, count, padded_dim, totals);
     for (int row = 0; row < count; ++row, partials += size, totals += size) {
+      // Later tiles' results follow, and may be in another core's cache.
+      Prefetch later(partials, 2048, panel_rows * sizeof(float));
+      for (int i = 0; i < size; i += panel_rows) later.next();
       for (int i = 0; i < padded_dim; i += lanes) {
         merge_values(load(partials + i), found.factors[row][0], found.factors[row][1], totals + i);
       }
