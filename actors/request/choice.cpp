@@ -74,6 +74,8 @@ Timings Choice::timings(TimePoint now) const {
                   .forced_tokens = forced_,
                   .drafted_tokens = account_.drafted_tokens,
                   .accepted_tokens = account_.accepted_tokens};
+  // A stop string may cut a row of right guesses short.
+  timings.accepted_tokens = std::min(timings.accepted_tokens, std::max(generated_ - 1, 0));
   if (first_token_at_) timings.ttft = *first_token_at_ - timeline.start();
   if (generated_ > 1) timings.tpot = (last_token_at_ - *first_token_at_) / (generated_ - 1);
   return timings;

@@ -60,7 +60,9 @@ void Drafter::read(std::span<const TokenId> tokens, int prompt_size, HitRates& o
     table_.assign(std::bit_ceil(slots_per_token * coming), 0);
     for (std::size_t size = 1; size <= read_; ++size) index(tokens.first(size));
   }
-  while (read_ < tokens.size()) {
+  const std::size_t end = std::min(tokens.size(), read_ + most_tokens_per_read);
+  is_behind_ = end < tokens.size();
+  while (read_ < end) {
     const std::span<const TokenId> so_far = tokens.first(++read_);
     if (std::ssize(so_far) >= prompt_size) {
       follow(found_, so_far, overall);
@@ -124,6 +126,7 @@ int& Drafter::slot(std::span<const TokenId> gram) {
 }
 
 Drafter::Match Drafter::best_match(const HitRates& overall) const {
+  if (is_behind_) return {};
   if (resumed_.source == 0) return found_;
   const auto promise = [&](const Match& match) {
     return chance(match, 0, overall) * (1 + chance(match, 1, overall));

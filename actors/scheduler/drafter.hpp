@@ -36,7 +36,11 @@ class Drafter {
     bool resumed = false;
   };
 
-  /// Catches up with `tokens`, which may only grow between calls.
+  /// A cache hit brings a whole prompt at once, and every stream waits while it is indexed.
+  static constexpr std::size_t most_tokens_per_read = 4096;
+
+  /// Catches up with `tokens`, which may only grow between calls. While behind, it finds no match.
+  /// The first `prompt_size` tokens are only indexed.
   void read(std::span<const TokenId> tokens, int prompt_size, HitRates& overall);
 
   Match best_match(const HitRates& overall) const;
@@ -53,6 +57,7 @@ class Drafter {
 
   std::vector<int> table_;  // By an n-gram's hash: the position after its last occurrence, or 0.
   std::size_t read_ = 0;
+  bool is_behind_ = false;
   Match found_;
   Match resumed_;
   int left_at_ = 0;               // Where the output left its last long match,

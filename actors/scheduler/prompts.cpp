@@ -67,7 +67,7 @@ bool Scheduler::plan_chunk(NextStep& step, Sequence& sequence, int most) {
 }
 
 // While the first prompt in line takes more than a step, much shorter ones get up to half of what
-// it could have. It has its pages already, so they can at worst double its time.
+// it could have. It has its pages already, so they cannot starve it.
 void Scheduler::plan_passers(NextStep& step, const Sequence& first, bool admitting) {
   const int until_tokens = step.flight.prompt_tokens + affordable_tokens(step, first) / 2;
   if (until_tokens == step.flight.prompt_tokens) return;

@@ -225,7 +225,7 @@ std::optional<SequenceUpdate> Scheduler::apply(const RowInFlight& row, RowResult
     publish_pages(sequence);
     if (config_.speculate && !update.end) {
       const int read = row.samples ? sequence.known() : sequence.computed;
-      sequence.drafter.read(std::span(sequence.tokens).first(read), sequence.prompt_size(),
+      sequence.drafter.read(std::span(sequence.tokens).first(read), sequence.read_until,
                             hit_rates_);
     }
   }
@@ -299,6 +299,7 @@ void Scheduler::settle(Sequence& sequence, TimePoint now) {
     }
     sequence.lost_until = std::max(sequence.lost_until, sequence.computed);
     sequence.drafts.clear();
+    sequence.drafter = {};
     sequence.state = Sequence::State::waiting;
     queue_of(sequence).insert(&sequence);
   }

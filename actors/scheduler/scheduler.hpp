@@ -107,6 +107,7 @@ class Scheduler {
   bool guesses_repay_waiting() const;
   void plan_guesses(NextStep& step);
   double size_bets(std::vector<Bet>& bets, const Work& work, int streams) const;
+  bool has_prompts_to_read() const;
   double guess_limit_seconds(double step_seconds, int streams) const;
 
   // prompts.cpp

@@ -115,6 +115,7 @@ double Scheduler::size_bets(std::vector<Bet>& bets, const Work& work, int stream
   double seconds = plain_seconds;
   double tokens = streams;
   int room = config_.capacity.max_step_tokens - static_cast<int>(work.tokens);
+  if (has_prompts_to_read()) room /= 2;
   for (; room > 0 && !offers.empty(); --room) {
     const Offer offer = offers.top();
     offers.pop();
@@ -130,10 +131,14 @@ double Scheduler::size_bets(std::vector<Bet>& bets, const Work& work, int stream
   return tokens / streams * plain_seconds - seconds;
 }
 
+bool Scheduler::has_prompts_to_read() const {
+  return std::ranges::any_of(running_, &Sequence::is_reading) ||
+         (!waiting_.empty() && std::ssize(running_) < config_.max_num_seqs);
+}
+
 // A lone stream only gains by its guesses. Other streams wait for them, and prompts lose the time.
 double Scheduler::guess_limit_seconds(double step_seconds, int streams) const {
-  const bool has_prompts = std::ranges::any_of(running_, &Sequence::is_reading) ||
-                           (!waiting_.empty() && std::ssize(running_) < config_.max_num_seqs);
+  const bool has_prompts = has_prompts_to_read();
   if (streams == 1 && !has_prompts) return std::numeric_limits<double>::infinity();
   const double spare = config_.tpot_target_ms / 1000 - step_seconds;
   return step_seconds + std::max(min_guess_share * step_seconds, has_prompts ? spare / 2 : spare);

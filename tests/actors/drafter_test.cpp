@@ -56,6 +56,15 @@ TEST_CASE("chances follow what came of earlier guesses") {
   CHECK(loop.chance() > 0.98);
 }
 
+TEST_CASE("a long prompt is indexed over several reads, with no guess until the last") {
+  Reader reader("A first line. " + std::string(2 * Drafter::most_tokens_per_read, '-') + "A fir");
+  CHECK(reader.guess(1).empty());
+  reader.write("s");
+  CHECK(reader.guess(1).empty());
+  reader.write("t");
+  CHECK(reader.guess(6) == " line.");
+}
+
 TEST_CASE("the start of a long text is still found after its index has grown") {
   std::mt19937 random(2);
   Reader reader("A first line. ");

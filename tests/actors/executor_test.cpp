@@ -159,6 +159,19 @@ TEST_CASE("guesses that fail cost under 3%, alone and in a full batch") {
   CHECK(speed_up(like_a_gpu(), "~" + pangram, streams, 1) > 0.97);
 }
 
+TEST_CASE("guesses leave a new prompt its part of a small step") {
+  RigOptions options = like_a_gpu();
+  options.speculate = true;
+  options.steps_in_flight = 1;
+  options.max_step_tokens = 32;
+  Rig rig(options);
+  rig.add(Rig::spec(pangram, 2000));
+  while (rig.steps < 20) REQUIRE((rig.turn_scheduler() || rig.turn_executor()));
+  const SequenceId late = rig.add(Rig::spec("twenty other letters", 1));
+  rig.run();
+  CHECK(rig.replies.at(late).first_step <= 24);
+}
+
 TEST_CASE("a sequence with nothing to guess still runs ahead") {
   RigOptions options = like_a_gpu();
   options.speculate = true;
