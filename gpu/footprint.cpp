@@ -14,9 +14,10 @@ namespace {
 constexpr std::int64_t program_bytes = 100'000'000;  // With a large vocabulary.
 
 /// The mildest change that brings `bytes` down to `room`.
-std::string way_to_fit(const ModelHeaders& model, std::int64_t bytes, std::int64_t room) {
+std::string way_to_fit(const ModelHeaders& model, int step_tokens, std::int64_t bytes,
+                       std::int64_t room) {
   for (const auto& [quant, name] : {std::pair(Quant::q8, "q8"), std::pair(Quant::q4, "q4")}) {
-    const std::int64_t saved = bytes - measure_footprint(model, quant).bytes();
+    const std::int64_t saved = bytes - measure_footprint(model, quant, step_tokens).bytes();
     if (bytes - saved <= room) {
       return fmt::format("use --quant {}, which needs {} less", name, format_bytes(saved));
     }
@@ -34,13 +35,15 @@ std::int64_t activation_bytes(const ModelConfig& config, int tokens, int outputs
   return 4 * (token_floats * tokens + std::int64_t{outputs} * config.vocab_size);
 }
 
-Footprint measure_footprint(const ModelHeaders& model, Quant quant) {
+Footprint measure_footprint(const ModelHeaders& model, Quant quant, int step_tokens) {
   const WeightList list = list_weights(model.checkpoint, model.config, quant);
   Footprint footprint{
       .parameters = list.vector_floats,
       .weight_bytes = 4 * list.vector_floats,
-      .working_bytes = program_bytes +
-                       activation_bytes(model.config, max_step_tokens, Decoder::max_logit_outputs)};
+      .working_bytes =
+          program_bytes + activation_bytes(model.config,
+                                           step_tokens > 0 ? step_tokens : max_step_tokens,
+                                           Decoder::max_logit_outputs)};
   for (const WeightList::Entry& entry : list.matrices) {
     for (const Tensor& part : entry.source.weights) {
       const std::int64_t weights = std::int64_t{part.rows} * part.columns;
@@ -57,7 +60,8 @@ Footprint measure_footprint(const ModelHeaders& model, Quant quant) {
 void require_fit(const ModelHeaders& model, const BackendOptions& options,
                  std::int64_t free_bytes) {
   choose_max_positions(model.config, options);
-  const std::int64_t bytes = measure_footprint(model, options.quant).bytes();
+  const std::int64_t bytes =
+      measure_footprint(model, options.quant, options.max_step_tokens).bytes();
   const std::int64_t token_bytes = kv_bytes_per_token(model.config, options.kv_type);
   const std::int64_t least_kv_bytes = min_pool_tokens * token_bytes;
   if (bytes + least_kv_bytes > free_bytes) {
@@ -66,10 +70,11 @@ void require_fit(const ModelHeaders& model, const BackendOptions& options,
                                           ? options.kv_cache_tokens
                                           : 2 * std::int64_t{options.max_model_len};
     const std::int64_t kv_bytes = std::max(least_kv_bytes, asked_tokens * token_bytes);
-    fail_file(model.checkpoint.path(),
-              fmt::format("the model needs at least {} of memory, and {} is free; {}",
-                          format_bytes(bytes + least_kv_bytes), format_bytes(free_bytes),
-                          way_to_fit(model, bytes, free_bytes - kv_bytes)));
+    fail_file(
+        model.checkpoint.path(),
+        fmt::format("the model needs at least {} of memory, and {} is free; {}",
+                    format_bytes(bytes + least_kv_bytes), format_bytes(free_bytes),
+                    way_to_fit(model, options.max_step_tokens, bytes, free_bytes - kv_bytes)));
   }
   std::vector<std::string> warnings;
   choose_capacity(model.config, options, free_bytes - bytes, warnings);

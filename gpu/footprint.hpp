@@ -23,8 +23,9 @@ struct Footprint {
 /// Of a step with this many tokens, and logits for this many of them at once.
 std::int64_t activation_bytes(const ModelConfig& config, int tokens, int outputs);
 
-/// Also checks the type and shape of every tensor that the model uses.
-Footprint measure_footprint(const ModelHeaders& model, Quant quant);
+/// Also checks the type and shape of every tensor that the model uses. A step has the CPU's usual
+/// tokens, unless they are given.
+Footprint measure_footprint(const ModelHeaders& model, Quant quant, int step_tokens = 0);
 
 /// Refuses options under which the model would not start in this much memory, with what would fit.
 void require_fit(const ModelHeaders& model, const BackendOptions& options, std::int64_t free_bytes);

@@ -55,7 +55,7 @@ class Bench:
     arguments: argparse.Namespace
 
     def troupe(self, gguf: Path, speculates: bool) -> tuple[list[str], str]:
-        command = [self.arguments.troupe, "serve", str(gguf), *self.threads()]
+        command = [self.arguments.troupe, "serve", str(gguf), "--device", "cpu", *self.threads()]
         command += [] if speculates else ["--speculate", "off"]
         return command + shlex.split(self.arguments.troupe_flags), "/ready"
 
@@ -98,7 +98,17 @@ class Bench:
                 other_cores = (others_cpu_s(servers) - before_s) / (time.perf_counter() - started)
                 for row in wanted:
                     ours, theirs = ([figures[row.name] for figures in side] for side in sides)
-                    yield row, Measurement(ours, theirs, shape, other_cores)
+                    yield (
+                        row,
+                        Measurement(
+                            ours,
+                            theirs,
+                            shape,
+                            other_cores,
+                            self.arguments.troupe_flags,
+                            self.arguments.peer_flags,
+                        ),
+                    )
 
     def describe_start_up(self, gguf: Path) -> str:
         startups_s = []
@@ -124,7 +134,9 @@ def parse_arguments() -> argparse.Namespace:
         "gguf", nargs="+", type=Path, help="SmolLM2's files, named like *360M*Q8_0.gguf, or folders"
     )
     parser.add_argument("--troupe", default=str(ROOT / "build/troupe"))
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument(
+        "--threads", type=int, required=True, help="at most the cores and the quota"
+    )
     parser.add_argument("--rounds", type=int, default=3, help="fewer than 3 vary too much to cite")
     parser.add_argument(
         "--rows",
@@ -180,6 +192,9 @@ def compare(arguments: argparse.Namespace) -> bool:
         except ServerError as error:
             print(f"compare.py: with {gguf.name}: {error}", file=sys.stderr)
             passed = False
+    if rows:  # A busy moment at the start would have lowered the limit.
+        results.keep_best_rates(measure_rates(arguments.threads))
+        save()
     print(results.format())
     return passed
 

@@ -1,5 +1,6 @@
 """Measures what a decoding step costs beside the model: actors, detokenizing and sockets.
 
+Sampling runs on the compute threads, and is not counted here.
 The streams are read only at their end, so that this client takes no time from the server.
 """
 
@@ -62,7 +63,7 @@ def main() -> None:
     command = [arguments.troupe, "serve", arguments.model, "--threads", str(threads)]
     print("| Streams | Step | Gap between steps | Other threads' CPU time | Share |")
     print("|--:|--:|--:|--:|--:|")
-    with running([*command, "--speculate", "off"], "/ready") as server:
+    with running([*command, "--device", "cpu", "--speculate", "off"], "/ready") as server:
         for streams in (1, 16):
             rounds = [measure(server, streams, threads) for _ in range(arguments.rounds)]
             step_s, gap_s, others_s = map(median, zip(*rounds, strict=True))

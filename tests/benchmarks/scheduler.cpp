@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 #include <random>
 
 namespace troupe {
@@ -14,7 +15,7 @@ using namespace std::chrono_literals;
 
 constexpr int timed_steps = 2000;
 
-/// The median, in microseconds. Prompts have 256 tokens and replies 64 to 191, and a new sequence
+/// The mean, in microseconds. Prompts have 256 tokens and replies 64 to 191, and a new sequence
 /// takes the place of each that ends.
 double time_step(int batch, int waiting) {
   Scheduler scheduler({.capacity = {.page_tokens = 16,
@@ -50,8 +51,7 @@ double time_step(int batch, int waiting) {
     scheduler.take_report();
     times.push_back(1000 * to_ms(Clock().now() - start));
   }
-  std::ranges::nth_element(times, times.begin() + timed_steps / 2);
-  return times[timed_steps / 2];
+  return std::reduce(times.begin(), times.end()) / timed_steps;
 }
 
 }  // namespace

@@ -221,7 +221,15 @@ def measure(arguments: argparse.Namespace) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     pull = [arguments.troupe, "pull", "--if-missing", arguments.model]
     arguments.folder = Path(subprocess.check_output(pull, text=True).strip())
-    command = [arguments.troupe, "serve", arguments.model, "--quant", arguments.quant]
+    command = [
+        arguments.troupe,
+        "serve",
+        arguments.model,
+        "--device",
+        "cpu",
+        "--quant",
+        arguments.quant,
+    ]
     command += ["--threads", str(arguments.threads), "--log-format", "off"]
     print(
         f"{arguments.model} with `--quant {arguments.quant}`, on {arguments.threads} threads of "

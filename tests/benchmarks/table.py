@@ -155,6 +155,8 @@ class Measurement:
     theirs: list[float]
     shape: Shape
     other_cores: float = 0  # What other programs used meanwhile.
+    troupe_flags: str = ""  # These two beyond the usual ones.
+    peer_flags: str = ""
 
 
 def format_rounds(rounds: list[float]) -> str:
@@ -200,6 +202,10 @@ class Results:
             of_limit = [f"{limit:,.0f}", f"{ours / limit:.0%} and {theirs / limit:.0%}"]
             if ratio < row.target and ours >= ENOUGH_OF_LIMIT * limit:
                 holds = "by the limit"
+        if measured.peer_flags:
+            holds += f", with llama.cpp's `{measured.peer_flags}`"
+        if measured.troupe_flags or len(measured.ours) < 3:
+            holds = "unknown: too few rounds, or not Troupe's defaults"
         if measured.other_cores > BUSY_CORES:
             holds = f"unknown: other programs used {measured.other_cores:.1f} cores"
         cells = [row.workload.title, f"{row.model} {row.file_type}"]

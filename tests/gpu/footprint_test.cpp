@@ -42,4 +42,13 @@ TEST_CASE("a model that will not fit is refused with the mildest way out") {
   CHECK_THAT(error(least(Quant::none), {.kv_cache_tokens = 257}), Contains("use 256 or less"));
 }
 
+TEST_CASE("a larger step counts against the free memory") {
+  const TinyModel model("llama");
+  model.save();
+  const ModelHeaders headers = read_model_headers(model.folder.path(), "");
+  const std::int64_t free_bytes = measure_footprint(headers, Quant::none).bytes() + 1'000'000;
+  CHECK_NOTHROW(require_fit(headers, {}, free_bytes));
+  CHECK_THROWS(require_fit(headers, {.max_step_tokens = 16384}, free_bytes));
+}
+
 }  // namespace troupe::testing
