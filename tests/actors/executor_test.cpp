@@ -172,6 +172,20 @@ TEST_CASE("guesses leave a new prompt its part of a small step") {
   CHECK(rig.replies.at(late).first_step <= 24);
 }
 
+TEST_CASE("min_tokens runs out in the middle of a row of guesses") {
+  const int min_tokens = GENERATE(range(8, 16));
+  Rig rig({.speculate = true});
+  SequenceSpec spec = Rig::spec(pangram, 40);
+  spec.sampling.bias = {{Rig::end_token, 100}};
+  spec.sampling.stop_ids = {Rig::end_token};
+  spec.sampling.min_tokens = min_tokens;
+  if (GENERATE(false, true)) Rig::constrain(spec, "[a-z ;]*");
+  const Rig::Reply& reply = rig.replies[rig.add(spec)];
+  rig.run();
+  CHECK(std::ssize(reply.tokens) == min_tokens + 1);
+  CHECK(reply.account.accepted_tokens > 0);
+}
+
 TEST_CASE("a sequence with nothing to guess still runs ahead") {
   RigOptions options = like_a_gpu();
   options.speculate = true;
