@@ -112,7 +112,7 @@ def throughput() -> Row:
         {"all": rate("vllm:prompt_tokens_total"), "cached": rate("vllm:prefix_cache_hits_total")},
     )
     coarse = "Buckets are 1, 2, 5, 10 and so on, so only the mean is exact."
-    lengths = [
+    lengths: list[Panel] = [
         percentiles(title, f"{meaning} {coarse}", f"vllm:request_{kind}_tokens", "suffix: tok")
         for title, meaning, kind in [
             ("Prompt length", "Prompt tokens of a finished request.", "prompt"),
