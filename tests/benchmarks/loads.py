@@ -46,6 +46,11 @@ def output_rate(replies: list[Reply]) -> float:
     return sum(r.output_tokens for r in replies) / seconds
 
 
+def json_type(value: object) -> type:
+    """To JSON Schema, 1.0 is an integer."""
+    return int if isinstance(value, float) and value.is_integer() else type(value)
+
+
 def fill_schema(server: Server, prompt: list[int]) -> float:
     """The rate leaves out the first delivery, so that its forced text is not a head start."""
     named = {"name": "reply", "schema": FIFTY_FIELDS}
@@ -62,7 +67,7 @@ def fill_schema(server: Server, prompt: list[int]) -> float:
     kinds = {"string": str, "integer": int, "boolean": bool}
     fields = FIFTY_FIELDS["properties"]
     expected = {name: kinds[field.get("type", "string")] for name, field in fields.items()}
-    if not isinstance(value, dict) or {k: type(v) for k, v in value.items()} != expected:
+    if not isinstance(value, dict) or {k: json_type(v) for k, v in value.items()} != expected:
         raise ServerError(f"the schema's reply has the wrong fields:\n{reply.text}")
     timed_share = 1 - len(reply.deliveries[0].text) / len(reply.text)
     characters = len(json.dumps(value, ensure_ascii=False)) * timed_share

@@ -70,6 +70,7 @@ WORKLOADS = {
         "135M",
         loads.long_prompt,
         target=3,
+        peer_flags="-np 1 -c 8192 -fa off",
         limit=lambda limit: limit.decode_rate(4096, 64),
     ),
     "pause": Workload(
