@@ -202,6 +202,7 @@ def print_table(title: str, sides: list[list[Figures]]) -> None:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
+    parser.add_argument("--speculate", choices=["auto", "off"], default="auto")
     parser.add_argument("--quant", default="none")
     parser.add_argument("--troupe", default=str(ROOT / "build/troupe"))
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
@@ -229,6 +230,8 @@ def measure(arguments: argparse.Namespace) -> None:
         "cpu",
         "--quant",
         arguments.quant,
+        "--speculate",
+        arguments.speculate,
     ]
     command += ["--threads", str(arguments.threads), "--log-format", "off"]
     print(
